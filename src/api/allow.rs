@@ -1,0 +1,174 @@
+//! A config's `allow` rules, and what they grant to one namespace.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const NAMESPACE: &str = "{namespace}";
+
+/// Lets some namespaces have keys for some targets. An omitted list permits nothing. In a pattern, * matches
+/// anything but @ and /, and {namespace} stands for the resource's namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AllowRule {
+    /// Patterns for the namespaces that this rule covers. A cluster-scoped resource counts as being in its
+    /// connection Secret's namespace; without that Secret, only "*" covers it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 253)))]
+    pub namespaces: Vec<String>,
+    /// Patterns for the emails of service accounts. "*@*" is every account.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 512)))]
+    pub service_accounts: Vec<String>,
+    /// Patterns for the full names of pool providers, with the project's number. Permitting a provider permits
+    /// all of its subjects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 512)))]
+    pub workload_identity_pool_providers: Vec<String>,
+    /// The stores that these namespaces may publish to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub stores: Vec<AllowedStore>,
+}
+
+/// Lets a rule's namespaces publish to some scopes of one store.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AllowedStore {
+    /// A pattern for the store's name.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// Patterns for the scopes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 253)))]
+    pub scopes: Vec<String>,
+}
+
+/// What a config's rules grant to one namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Grant {
+    unrestricted: bool,
+    service_accounts: Vec<String>,
+    pool_providers: Vec<String>,
+    stores: Vec<AllowedStore>,
+}
+
+impl Grant {
+    /// The grant of a namespaced config with no `allow`: its credentials are the tenant's own.
+    pub fn unrestricted() -> Self {
+        Self { unrestricted: true, ..Self::default() }
+    }
+
+    /// What `rules` grant to `namespace`, which is `None` for a cluster-scoped resource with no connection Secret.
+    pub fn of(rules: &[AllowRule], namespace: Option<&str>) -> Self {
+        let expand = |patterns: &[String]| -> Vec<String> {
+            let expand_one = |pattern: &String| match namespace {
+                Some(namespace) => Some(pattern.trim().replace(NAMESPACE, namespace)),
+                None => (!pattern.contains(NAMESPACE)).then(|| pattern.trim().to_string()),
+            };
+            patterns.iter().filter_map(expand_one).collect()
+        };
+        let covers = |pattern: &String| match namespace {
+            Some(namespace) => matches(pattern, namespace),
+            None => pattern == "*",
+        };
+        let mut grant = Self::default();
+        for rule in rules.iter().filter(|rule| expand(&rule.namespaces).iter().any(covers)) {
+            grant
+                .service_accounts
+                .extend(expand(&rule.service_accounts).iter().map(|p| p.to_ascii_lowercase()));
+            grant.pool_providers.extend(expand(&rule.workload_identity_pool_providers));
+            let stores = rule.stores.iter();
+            grant
+                .stores
+                .extend(stores.map(|s| AllowedStore { name: s.name.clone(), scopes: expand(&s.scopes) }));
+        }
+        grant
+    }
+
+    /// Whether keys may be made for the account with this lower-case email.
+    pub fn permits_account(&self, email: &str) -> bool {
+        self.unrestricted || any_matches(&self.service_accounts, email)
+    }
+
+    /// Whether keys may be made for the pool provider with this full name.
+    pub fn permits_pool_provider(&self, name: &str) -> bool {
+        self.unrestricted || any_matches(&self.pool_providers, name)
+    }
+
+    /// Whether keys may be published to this scope of this store.
+    pub fn permits_store(&self, store: &str, scope: &str) -> bool {
+        self.unrestricted
+            || self.stores.iter().any(|s| matches(&s.name, store) && any_matches(&s.scopes, scope))
+    }
+}
+
+fn any_matches(patterns: &[String], text: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern, text))
+}
+
+/// Since `*` never crosses a separator, both sides have the same separators, and match piece by piece.
+fn matches(pattern: &str, text: &str) -> bool {
+    const SEPARATORS: [char; 2] = ['@', '/'];
+    pattern.matches(SEPARATORS).eq(text.matches(SEPARATORS))
+        && pattern
+            .split(SEPARATORS)
+            .zip(text.split(SEPARATORS))
+            .all(|(pattern, text)| piece_matches(pattern, text))
+}
+
+fn piece_matches(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    text.strip_prefix(first)
+        .and_then(|text| text.strip_suffix(last))
+        .and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)))
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule(namespaces: &[&str], accounts: &[&str]) -> AllowRule {
+        AllowRule {
+            namespaces: namespaces.iter().map(|s| s.to_string()).collect(),
+            service_accounts: accounts.iter().map(|s| s.to_string()).collect(),
+            ..AllowRule::default()
+        }
+    }
+
+    #[test]
+    fn a_star_stays_within_its_piece() {
+        assert!(matches("*@*", "a@b.c"));
+        assert!(matches("a*b*c@x", "a-b-b-c@x"));
+        assert!(!matches("*", "a@b.c"));
+        assert!(!matches("projects/*", "projects/1/pools/2"));
+        assert!(!matches("ab*ba", "aba"));
+        assert!(!matches("*@prod.example", "a@not-prod.example"));
+    }
+
+    #[test]
+    fn one_rule_must_permit_both_the_namespace_and_the_account() {
+        let rules = [rule(&["team-*"], &["*@{namespace}-Prod.example"]), rule(&["ops"], &["*@*"])];
+        let grant = Grant::of(&rules, Some("team-a"));
+        assert!(grant.permits_account("billing@team-a-prod.example"));
+        assert!(!grant.permits_account("billing@team-b-prod.example"));
+        assert!(!Grant::of(&rules, Some("guest")).permits_account("billing@guest-prod.example"));
+    }
+
+    #[test]
+    fn an_omitted_list_permits_nothing() {
+        let grant = Grant::of(&[rule(&["*"], &[]), rule(&[], &["*@*"])], Some("a"));
+        assert!(
+            !grant.permits_account("a@b")
+                && !grant.permits_pool_provider("p")
+                && !grant.permits_store("s", "a")
+        );
+    }
+
+    #[test]
+    fn only_a_lone_star_covers_a_resource_with_no_namespace() {
+        assert!(Grant::of(&[rule(&["*"], &["*@*"])], None).permits_account("a@b"));
+        assert!(!Grant::of(&[rule(&["**", "{namespace}"], &["*@*"])], None).permits_account("a@b"));
+        assert!(!Grant::of(&[rule(&["*"], &["*@{namespace}*"])], None).permits_account("a@b"));
+    }
+}

@@ -1,0 +1,230 @@
+//! Provider configs: credentials, and what may be done with them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AllowRule, Condition, SecretKeyRef, Store};
+
+/// A `ClusterProviderConfig`, or a `ProviderConfig` of either API group.
+pub type ProviderConfig = kube::core::Object<ConfigSpec, ConfigStatus>;
+
+/// How the provider signs in to Google, and who may have keys made with those credentials.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigSpec {
+    /// How the provider signs in to Google. Changed credentials take effect without a restart.
+    pub credentials: Credentials,
+    /// Who may have keys for what. One rule must permit both the namespace and the target. A key is its
+    /// account's whole power, so a cluster-wide config must have this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub allow: Option<Vec<AllowRule>>,
+    /// The email of a service account to act as. The credentials need iam.serviceAccounts.getAccessToken on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512))]
+    pub impersonate: Option<String>,
+    /// The project whose quota the calls use. The default is the credentials' own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), pattern(r"^[a-z0-9][a-z0-9.:-]*$"))]
+    pub quota_project: Option<String>,
+    /// Other addresses for Google's APIs: Private Service Connect, another universe, or the emulator. Plain
+    /// http works on loopback only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoints: Option<Endpoints>,
+    /// How many calls the provider may make. Configs with the same quota project share one budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Quota>,
+    /// How a new key is shown to work. TokenExchange, the default, signs in with it. Visible only checks that
+    /// Google lists it, for where the token endpoint is out of reach: a key may then be published, and
+    /// reported Ready, before it works.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+    /// Places that a ServiceAccountKey can name in publishTo.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub stores: Vec<Store>,
+}
+
+/// Where the provider's own credentials come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    /// Secret, Environment and Filesystem hold a credentials file. AccessToken is a bearer token in secretRef.
+    /// InjectedIdentity is the Pod's own identity, as with GKE Workload Identity. A namespaced config takes
+    /// only Secret and AccessToken.
+    pub source: CredentialsSource,
+    /// The Secret entry, for Secret and AccessToken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretKeyRef>,
+    /// The variable, for Environment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<EnvSelector>,
+    /// The file, for Filesystem.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fs: Option<FsSelector>,
+}
+
+/// The kinds of place that credentials come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum CredentialsSource {
+    #[default]
+    Secret,
+    AccessToken,
+    InjectedIdentity,
+    Environment,
+    Filesystem,
+}
+
+/// Names an environment variable of the provider.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EnvSelector {
+    /// The variable's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// Names a file in the provider's container.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FsSelector {
+    /// The file's path.
+    #[schemars(length(min = 1, max = 4096))]
+    pub path: String,
+}
+
+/// Addresses of Google's APIs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoints {
+    /// The base of the IAM API, without /v1. The default is https://iam.googleapis.com.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iam: Option<String>,
+    /// The whole URL at which keys are proven. The default is https://oauth2.googleapis.com/token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// The token_uri of published credentials files. The default is the value of token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub published_token: Option<String>,
+    /// The whole URL of the token exchange for federation. The default is https://sts.googleapis.com/v1/token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sts: Option<String>,
+    /// The base of the API for impersonation, without /v1. The default is https://iamcredentials.googleapis.com.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iam_credentials: Option<String>,
+}
+
+impl Endpoints {
+    /// The base of the IAM API, with no final slash.
+    pub fn iam(&self) -> &str {
+        self.iam.as_deref().unwrap_or("https://iam.googleapis.com").trim().trim_end_matches('/')
+    }
+
+    /// The URL at which service-account keys are proven.
+    pub fn token(&self) -> &str {
+        self.token.as_deref().unwrap_or("https://oauth2.googleapis.com/token").trim()
+    }
+
+    /// The `token_uri` of published credentials files.
+    pub fn published_token(&self) -> &str {
+        self.published_token.as_deref().map_or_else(|| self.token(), str::trim)
+    }
+
+    /// The URL of the token exchange for federation.
+    pub fn sts(&self) -> &str {
+        self.sts.as_deref().unwrap_or("https://sts.googleapis.com/v1/token").trim()
+    }
+
+    /// The base of the API for impersonation, with no final slash.
+    pub fn iam_credentials(&self) -> &str {
+        self.iam_credentials
+            .as_deref()
+            .unwrap_or("https://iamcredentials.googleapis.com")
+            .trim()
+            .trim_end_matches('/')
+    }
+}
+
+/// How many calls the provider may make.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    /// Reads of the IAM API in a minute. The default is Google's, 6000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub reads_per_minute: Option<u32>,
+    /// Writes to the IAM API in a minute. The default is Google's, 600.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub writes_per_minute: Option<u32>,
+}
+
+/// How a new key is shown to work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Proof {
+    #[default]
+    TokenExchange,
+    Visible,
+}
+
+/// Who uses a config, and whether its credentials can do what they need.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigStatus {
+    /// Ready: the config is valid, its credentials load, and no permission is known to be missing.
+    /// Terminating: it was deleted, and waits for its users.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// How many resources use this config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub users: Option<i64>,
+    /// Mint: nothing is missing. ObserveOnly: only reads are held, and they are enough. Insufficient:
+    /// something is missing. Unknown: the check could not be made, which never blocks work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// What the resources that use this config need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permissions: Option<Permissions>,
+}
+
+/// What a config's credentials are good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Mode {
+    Mint,
+    ObserveOnly,
+    Insufficient,
+    Unknown,
+}
+
+/// The permissions that a config's users need.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Permissions {
+    /// Every permission that some resource needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<String>,
+    /// The permissions that the credentials lack. A long list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<MissingPermission>,
+    /// How many items were cut from missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_missing: Option<i64>,
+}
+
+/// A permission that the credentials lack on one target.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MissingPermission {
+    /// The permission.
+    pub permission: String,
+    /// The account or pool provider on which it is missing.
+    pub target: String,
+    /// The resources that need it, as namespace/name. A long list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<String>,
+    /// How many items were cut from resources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_resources: Option<i64>,
+}

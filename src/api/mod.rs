@@ -1,0 +1,31 @@
+//! The Kubernetes API of provider-sakey: the types behind its CRDs, and what makes them valid.
+//!
+//! Each type serves both API groups. A field that only one group has says so, and [`crds`] leaves it out of
+//! the other's schema. Later releases add fields and variants, so build values with
+//! `..Default::default()` and match with a wildcard arm.
+
+mod allow;
+mod common;
+mod config;
+mod crd;
+mod duration;
+mod key;
+mod kind;
+mod names;
+mod status;
+mod store;
+mod template;
+mod validate;
+
+pub use allow::*;
+pub use common::*;
+pub use config::*;
+pub use crd::{crd, crds};
+pub use duration::*;
+pub use key::*;
+pub use kind::*;
+pub use names::*;
+pub use status::*;
+pub use store::*;
+pub use template::*;
+pub use validate::Invalid;

@@ -1,0 +1,257 @@
+//! Checks that the provider makes itself: those that a schema cannot express, and those on which safety rests,
+//! which must hold even if the installed CRD is not ours.
+
+use url::{Host, Url};
+
+use super::{AccountName, ConfigSpec, CredentialsSource, KeyAlgorithm, KeySpec, Kind, SecretKeyRef};
+
+pub(super) const SEGMENT_PATTERN: &str = "^[A-Za-z0-9_][A-Za-z0-9._-]*$";
+pub(super) const SEGMENT_MEND: &str =
+    "must be a single path segment: letters, digits, '.', '_' and '-', not starting with '.' or '-'";
+pub(super) const WEAK_MEND: &str =
+    "KEY_ALG_RSA_1024 is too weak: use KEY_ALG_RSA_2048, or leave keyAlgorithm out";
+
+/// A field that cannot be used, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct Invalid {
+    /// The field's path, like `spec.forProvider.lifetime`.
+    pub field: String,
+    /// The cause and the mend.
+    pub message: String,
+}
+
+impl Invalid {
+    /// Says what is wrong with `field`.
+    pub fn new(field: impl Into<String>, message: impl ToString) -> Self {
+        Self { field: field.into(), message: message.to_string() }
+    }
+}
+
+impl KeySpec {
+    /// Checks what the CRD's schema leaves to the provider. `namespace` is `None` for a cluster-scoped resource.
+    pub fn validate(&self, namespace: Option<&str>) -> Result<(), Invalid> {
+        let key = &self.for_provider;
+        if key.key_algorithm == Some(KeyAlgorithm::Rsa1024) {
+            return Err(Invalid::new("spec.forProvider.keyAlgorithm", WEAK_MEND));
+        }
+        let rotation = key.rotation.clone().unwrap_or_default();
+        // Certificates count whole seconds, so a shorter lifetime leaves no room to renew.
+        for (field, duration, least) in [
+            ("lifetime", &key.lifetime, 6),
+            ("rotation.every", &rotation.every, 1),
+            ("rotation.settle", &rotation.settle, 0),
+            ("rotation.overlap", &rotation.overlap, 0),
+            ("rotation.keepDisabled", &rotation.keep_disabled, 0),
+        ] {
+            let Some(duration) = duration else { continue };
+            let field = format!("spec.forProvider.{field}");
+            if duration.parse().map_err(|error| Invalid::new(&field, error))?.as_secs() < least {
+                return Err(Invalid::new(
+                    field,
+                    format!("is too short: give at least {least}s, or leave it out"),
+                ));
+            }
+        }
+        for (field, named) in [
+            ("privateKeySecretRef", key.private_key_secret_ref.as_ref().map(|r| &r.namespace)),
+            ("passwordSecretRef", key.password_secret_ref.as_ref().map(|r| &r.namespace)),
+            ("serviceAccountRef", key.service_account_ref.as_ref().map(|r| &r.lookup.namespace)),
+            ("serviceAccountSelector", key.service_account_selector.as_ref().map(|s| &s.lookup.namespace)),
+        ] {
+            stays_in(namespace, named.and_then(Option::as_deref), &format!("spec.forProvider.{field}"))?;
+        }
+        for (index, to) in self.publish_to.iter().enumerate() {
+            segment(&to.name, &format!("spec.publishTo[{index}].name"))?;
+            if let Some(scope) = to.scope.as_deref().filter(|scope| !scope.is_empty()) {
+                segment(scope, &format!("spec.publishTo[{index}].scope"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ConfigSpec {
+    /// Checks what the CRD's schema leaves to the provider, for a config of this `kind` in `namespace`.
+    ///
+    /// `trusted` is the operator's `--trust-namespaced-configs`.
+    pub fn validate(&self, kind: Kind, namespace: Option<&str>, trusted: bool) -> Result<(), Invalid> {
+        if kind.is_namespaced() {
+            self.validate_tenancy(namespace, trusted)?;
+        }
+        if let Some(account) = &self.impersonate {
+            AccountName::parse(account).map_err(|error| Invalid::new("spec.impersonate", error))?;
+        }
+        if let Some(endpoints) = &self.endpoints {
+            for (field, url) in [
+                ("iam", endpoints.iam()),
+                ("token", endpoints.token()),
+                ("publishedToken", endpoints.published_token()),
+                ("sts", endpoints.sts()),
+                ("iamCredentials", endpoints.iam_credentials()),
+            ] {
+                safe_url(url, &format!("spec.endpoints.{field}"))?;
+            }
+            for (field, base) in [("iam", endpoints.iam()), ("iamCredentials", endpoints.iam_credentials())] {
+                if base.ends_with("/v1") {
+                    return Err(Invalid::new(
+                        format!("spec.endpoints.{field}"),
+                        "is a base: leave the /v1 out",
+                    ));
+                }
+            }
+        }
+        for store in &self.stores {
+            if let Some(scope) = store.default_scope.as_deref().filter(|scope| !scope.is_empty()) {
+                segment(scope, &format!("spec.stores[{}].defaultScope", store.name))?;
+            }
+            if let Some(vault) = &store.vault {
+                safe_url(vault.server.trim(), &format!("spec.stores[{}].vault.server", store.name))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every Secret entry that the config names, with the field that names it.
+    pub fn secret_refs(&self) -> Vec<(String, &SecretKeyRef)> {
+        let uses_secret =
+            matches!(self.credentials.source, CredentialsSource::Secret | CredentialsSource::AccessToken);
+        let credentials = self.credentials.secret_ref.as_ref().filter(|_| uses_secret);
+        let mut refs = vec![("spec.credentials.secretRef".to_string(), credentials)];
+        for store in &self.stores {
+            let field = |rest: &str| format!("spec.stores[{}].{rest}", store.name);
+            if let Some(kubernetes) = &store.kubernetes {
+                refs.push((
+                    field("kubernetes.auth.secretRef"),
+                    kubernetes.auth.as_ref().map(|a| &a.secret_ref),
+                ));
+            }
+            if let Some(vault) = &store.vault {
+                refs.push((field("vault.caBundleSecretRef"), vault.ca_bundle_secret_ref.as_ref()));
+                refs.push((
+                    field("vault.auth.token.secretRef"),
+                    vault.auth.token.as_ref().map(|t| &t.secret_ref),
+                ));
+            }
+        }
+        refs.into_iter().filter_map(|(field, reference)| Some((field, reference?))).collect()
+    }
+
+    /// A tenant writes a namespaced config, so it must not reach what only the provider can.
+    fn validate_tenancy(&self, namespace: Option<&str>, trusted: bool) -> Result<(), Invalid> {
+        if !matches!(self.credentials.source, CredentialsSource::Secret | CredentialsSource::AccessToken) {
+            let mend =
+                "a namespaced config takes only Secret or AccessToken: use one, or a ClusterProviderConfig";
+            return Err(Invalid::new("spec.credentials.source", mend));
+        }
+        let names_endpoints =
+            self.endpoints.as_ref().is_some_and(|endpoints| *endpoints != Default::default());
+        for (field, named) in [("spec.endpoints", names_endpoints), ("spec.stores", !self.stores.is_empty())]
+        {
+            if named && !trusted {
+                let mend = "a namespaced config cannot have this unless the provider runs with \
+                    --trust-namespaced-configs: remove it, or use a ClusterProviderConfig";
+                return Err(Invalid::new(field, mend));
+            }
+        }
+        self.secret_refs()
+            .iter()
+            .try_for_each(|(field, r)| stays_in(namespace, r.namespace.as_deref(), field))
+    }
+}
+
+fn stays_in(own: Option<&str>, named: Option<&str>, field: &str) -> Result<(), Invalid> {
+    match (own, named) {
+        (Some(own), Some(named)) if !named.is_empty() && named != own => Err(Invalid::new(
+            format!("{field}.namespace"),
+            format!("a namespaced object reads only its own namespace, {own}: leave the namespace out"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn segment(text: &str, field: &str) -> Result<(), Invalid> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '.' || c == '-') {
+        Ok(())
+    } else {
+        Err(Invalid::new(field, SEGMENT_MEND))
+    }
+}
+
+/// Tokens and private keys travel to these URLs.
+fn safe_url(text: &str, field: &str) -> Result<(), Invalid> {
+    let refuse = |message: &str| Err(Invalid::new(field, message));
+    let Ok(url) = Url::parse(text) else { return refuse("is not a URL: write it like https://host/path") };
+    let loopback = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    if url.scheme() != "https" && !(url.scheme() == "http" && loopback) {
+        return refuse("must start with https://: plain http works on loopback only");
+    }
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        return refuse("must have no user, password, query or fragment");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn config(more: Value) -> ConfigSpec {
+        let mut spec =
+            json!({"credentials": {"source": "Secret", "secretRef": {"name": "gcp", "key": "json"}}});
+        spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        serde_json::from_value(spec).unwrap()
+    }
+
+    #[test]
+    fn plain_http_is_for_loopback_only() {
+        for url in
+            ["http://127.0.0.1:8085", "http://[::1]:1/x", "http://localhost", "https://iam.example.org/"]
+        {
+            assert_eq!(safe_url(url, "f"), Ok(()), "{url}");
+        }
+        for url in
+            ["http://example.org", "http://127.0.0.1.example.org", "http://127.0.0.1@example.org", "iam"]
+        {
+            assert!(safe_url(url, "f").is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_tenant_config_cannot_reach_past_its_namespace() {
+        for (more, field, even_if_trusted) in [
+            (json!({"credentials": {"source": "InjectedIdentity"}}), "spec.credentials.source", true),
+            (
+                json!({"credentials": {"source": "Secret", "secretRef": {"namespace": "b", "name": "n", "key": "k"}}}),
+                "spec.credentials.secretRef.namespace",
+                true,
+            ),
+            (json!({"endpoints": {"iam": "https://example.org"}}), "spec.endpoints", false),
+            (json!({"stores": [{"name": "here", "kubernetes": {}}]}), "spec.stores", false),
+        ] {
+            let spec = config(more);
+            assert_eq!(spec.validate(Kind::Config, Some("a"), false).unwrap_err().field, field);
+            assert_eq!(spec.validate(Kind::Config, Some("a"), true).is_err(), even_if_trusted, "{field}");
+            assert_eq!(spec.validate(Kind::ClusterConfig, None, false), Ok(()));
+        }
+    }
+
+    #[test]
+    fn a_schedule_of_zero_is_refused() {
+        let spec: KeySpec =
+            serde_json::from_value(json!({"forProvider": {"rotation": {"every": "0s"}}})).unwrap();
+        assert_eq!(spec.validate(Some("a")).unwrap_err().field, "spec.forProvider.rotation.every");
+    }
+}
