@@ -1,0 +1,111 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pkcs8::der::Decode;
+use rcgen::{
+    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+};
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
+use x509_cert::time::Time;
+use zeroize::Zeroizing;
+
+use super::{Error, PrivateKey, PublicKey, pem};
+
+/// 9999-12-31T23:59:59Z, which RFC 5280 reserves for "no expiry". It lies beyond jiff's last timestamp.
+const NEVER: i64 = 253_402_300_799;
+/// 9999-01-01T00:00:00Z. Other tools pick other moments of that year to mean the same.
+const YEAR_9999: i64 = 253_370_764_800;
+
+/// An X.509 certificate, held as PEM. Deserializing does not parse it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Certificate(Arc<str>);
+
+impl Certificate {
+    /// Wraps the public half of `key` in the profile that Google is known to accept. Times are cut to seconds.
+    ///
+    /// Google serves uploaded certificates to the whole world, so this one says nothing of who made it.
+    pub fn self_signed(
+        key: &PrivateKey,
+        not_before: Timestamp,
+        not_after: Option<Timestamp>,
+    ) -> Result<Self, Error> {
+        let (start, end) = (not_before.as_second(), not_after.map_or(NEVER, Timestamp::as_second));
+        if start < 0 || end <= start {
+            return Err(Error::Validity);
+        }
+        let mut params = CertificateParams::default();
+        params.not_before = OffsetDateTime::from_unix_timestamp(start).map_err(|_| Error::Validity)?;
+        params.not_after = OffsetDateTime::from_unix_timestamp(end).map_err(|_| Error::Validity)?;
+        params.serial_number = Some(random_serial().to_vec().into());
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::CommonName, "unused");
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+
+        let signer = Zeroizing::new(KeyPair::try_from(key.der()?.as_slice()).map_err(|_| Error::Damaged)?);
+        let signed = params.self_signed(&*signer).map_err(Error::failed("sign a certificate"))?;
+        Self::from_der(signed.der())
+    }
+
+    /// Reads the first certificate, whoever made it. However its lines were wrapped, the result is the same.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        Self::from_der(&first_der(pem::read(bytes)?.expose())?)
+    }
+
+    pub fn pem(&self) -> &str {
+        &self.0
+    }
+
+    pub fn public_key(&self) -> Result<PublicKey, Error> {
+        PublicKey::from_spki(self.decode()?.tbs_certificate().subject_public_key_info())
+    }
+
+    /// In lower-case hex, with no leading zero byte.
+    pub fn serial(&self) -> Result<String, Error> {
+        let certificate = self.decode()?;
+        Ok(hex::encode(match certificate.tbs_certificate().serial_number().as_bytes() {
+            [0, magnitude @ ..] if !magnitude.is_empty() => magnitude,
+            bytes => bytes,
+        }))
+    }
+
+    /// When it begins, and when it ends if it ever does.
+    pub fn validity(&self) -> Result<(Timestamp, Option<Timestamp>), Error> {
+        let certificate = self.decode()?;
+        let validity = certificate.tbs_certificate().validity();
+        let timestamp = |time: Time| {
+            let second =
+                i64::try_from(time.to_unix_duration().as_secs()).ok().filter(|second| *second < YEAR_9999)?;
+            Timestamp::from_second(second).ok()
+        };
+        Ok((timestamp(validity.not_before).ok_or(Error::Certificate)?, timestamp(validity.not_after)))
+    }
+
+    pub(super) fn from_der(der: &[u8]) -> Result<Self, Error> {
+        x509_cert::Certificate::from_der(der).map_err(|_| Error::Certificate)?;
+        Ok(Self(pem::encode("CERTIFICATE", der).into()))
+    }
+
+    pub(super) fn der(&self) -> Result<Vec<u8>, Error> {
+        first_der(&self.0)
+    }
+
+    fn decode(&self) -> Result<x509_cert::Certificate, Error> {
+        x509_cert::Certificate::from_der(&self.der()?).map_err(|_| Error::Certificate)
+    }
+}
+
+fn first_der(text: &str) -> Result<Vec<u8>, Error> {
+    let block = pem::blocks(text).find(|block| block.label == "CERTIFICATE");
+    block.and_then(|block| block.der().ok()).map(|der| der.to_vec()).ok_or(Error::Certificate)
+}
+
+/// Positive and of a fixed length, so that every parser reads the same digits.
+fn random_serial() -> [u8; 16] {
+    let mut serial: [u8; 16] = rand::random();
+    serial[0] = serial[0] & 0x3F | 0x40;
+    serial
+}
