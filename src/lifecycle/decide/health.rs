@@ -1,0 +1,267 @@
+//! Published keys that have stopped working, or must.
+
+use super::{Flow, Pass};
+use crate::api::WhenDisabled;
+use crate::lifecycle::{Activity, Change, CloudError, CloudErrorKind, Entry, Fault, Listing, Proof, State};
+
+impl Pass<'_> {
+    pub(super) fn revoke_and_expire(&mut self) {
+        for index in self.indices(|entry| entry.state < State::Deleting) {
+            let entry = self.entry(index);
+            let why = if entry.id.as_ref().is_some_and(|id| self.desired.revoked.contains(id)) {
+                "it is revoked"
+            } else if entry.is_expired(self.now) && !self.is_held(entry) {
+                "it has expired"
+            } else {
+                if let Some(end) = entry.public.valid_before.filter(|end| *end > self.now) {
+                    self.wake_at(end);
+                }
+                continue;
+            };
+            if entry.is_pending() || self.desired.rights.update {
+                self.move_to(index, State::Deleting, why);
+            } else {
+                self.block(&format!("delete {}, though {why}", entry.label()));
+            }
+        }
+        for id in &self.desired.revoked {
+            let entries = self.keyring.entries.iter().map(|entry| &entry.id);
+            let mut known = entries.chain(self.keyring.withdrawn.iter().map(|key| &key.id));
+            if !known.any(|known| known.as_ref() == Some(id)) {
+                let message = format!(
+                    "spec.forProvider.revokedKeyIds lists {id}, which is not a key of this resource, so nothing is \
+                     done about it: compare it with status.atProvider.keys, or delete that key in Google Cloud"
+                );
+                self.warn("UnknownRevokedKey", message);
+            }
+        }
+    }
+
+    /// Someone disabled the live key on purpose, and a new key would undo what they meant.
+    pub(super) fn is_held(&self, entry: &Entry) -> bool {
+        entry.state == State::Active
+            && matches!(
+                (entry.fault, self.desired.when_disabled),
+                (Some(Fault::Disabled), None)
+                    | (Some(Fault::Disabled | Fault::Exposed), Some(WhenDisabled::Hold))
+            )
+    }
+
+    pub(super) fn check_health(&mut self) -> Flow {
+        for index in self.indices(|entry| entry.state == State::Retiring && entry.id.is_none()) {
+            self.find_restored_key(index)?;
+        }
+        for index in
+            self.indices(|entry| matches!(entry.state, State::Active | State::Retiring) && entry.id.is_some())
+        {
+            self.diagnose(index)?;
+            self.treat(index)?;
+        }
+        self.check_set()
+    }
+
+    /// A key that was Staged in a backup has no ID, though it may have been published since.
+    fn find_restored_key(&mut self, index: usize) -> Flow {
+        let Some(copies) = self.copies(index, Activity::Observe)? else { return Ok(()) };
+        match copies.ids.first() {
+            Some(id) => self.record_id(index, id),
+            None if copies.conclusive => {
+                self.entry_mut(index).sends = 0;
+                self.move_to(index, State::Deleting, "it is not in the cloud");
+            }
+            None => self.look_again(self.entry(index).since),
+        }
+        Ok(())
+    }
+
+    fn diagnose(&mut self, index: usize) -> Flow {
+        let entry = self.entry(index).clone();
+        let visible_by = self.visible_by(&entry);
+        let reading = |listing: &Listing| match entry.id.as_ref().and_then(|id| listing.find(id)) {
+            Some(key) if key.disabled && key.exposed => Some(Fault::Exposed),
+            Some(key) if key.disabled => Some(Fault::Disabled),
+            Some(_) => None,
+            None if listing.started >= visible_by => Some(Fault::Missing),
+            None => entry.fault,
+        };
+        let is_listed = |listing: &Listing| entry.id.as_ref().is_some_and(|id| listing.find(id).is_some());
+
+        let mut listing = self.recent_listing(&entry.place)?;
+        // The cache is good enough only to see that nothing has changed.
+        if listing.is_ok_and(|l| {
+            reading(l) != entry.fault || (!is_listed(l) && l.started < visible_by && visible_by <= self.now)
+        }) {
+            listing = self.listing_after(&entry.place, visible_by)?;
+        }
+        let listing = match listing {
+            Ok(listing) => listing,
+            Err(error) => return self.diagnose_without_listing(index, error, self.now >= visible_by),
+        };
+        if entry.state == State::Active {
+            self.note_fitness(listing);
+        }
+        if !is_listed(listing) && self.now < visible_by {
+            self.wake_at(visible_by);
+        }
+        if listing.keys.iter().any(|key| Some(&key.id) == entry.id.as_ref() && key.exposed && !key.disabled) {
+            let key = entry.label();
+            self.warn(
+                "KeyExposed",
+                format!("Google found {key} exposed: add it to spec.forProvider.revokedKeyIds"),
+            );
+        }
+        match reading(listing) {
+            Some(Fault::Missing) if entry.fault != Some(Fault::Missing) && !self.is_refused(index)? => {}
+            fault => self.set_fault(index, fault),
+        }
+        Ok(())
+    }
+
+    /// The key is not at fault, and a new one would do no better, so nothing is recorded or replaced.
+    pub(super) fn note_fitness(&mut self, listing: &Listing) {
+        if let Some(error) = &listing.unfit {
+            // Not at a policy's slow pace, so that Ready comes back within a minute of the mend.
+            self.fail(Activity::Observe, error);
+            self.unfit = Some(error.message.clone());
+        }
+    }
+
+    fn diagnose_without_listing(&mut self, index: usize, error: &CloudError, is_old: bool) -> Flow {
+        let entry = self.entry(index).clone();
+        if error.kind == CloudErrorKind::NotFound && entry.state == State::Retiring {
+            if is_old {
+                self.set_fault(index, Some(Fault::Missing));
+            }
+            return Ok(());
+        }
+        if matches!(error.kind, CloudErrorKind::NotFound | CloudErrorKind::Denied)
+            && entry.state == State::Active
+        {
+            self.resolve_afresh()?;
+            let target = &entry.place.target;
+            if self.place.as_ref().is_some_and(|now| now.target.name == target.name && !now.target.is(target))
+            {
+                self.set_fault(index, Some(Fault::Missing));
+                return Ok(());
+            }
+            // Only the token endpoint can tell a lost permission from a lost account.
+            match self.proof_of(index)? {
+                Some(Ok(Proof::Refused(_))) if is_old && entry.fault.is_none() => {
+                    self.set_fault(index, Some(Fault::NoTarget));
+                }
+                Some(Ok(Proof::Works)) => self.set_fault(index, None),
+                _ => {}
+            }
+        }
+        self.fail_in_cloud(Activity::Observe, error);
+        Ok(())
+    }
+
+    /// Whether the token endpoint agrees that a key is gone. An old key can't be tried, so the list decides.
+    fn is_refused(&mut self, index: usize) -> Flow<bool> {
+        Ok(match self.proof_of(index)? {
+            None | Some(Ok(Proof::Refused(_))) => true,
+            Some(Ok(_)) => false,
+            Some(Err(error)) => {
+                self.fail_in_cloud(Activity::Observe, error);
+                false
+            }
+        })
+    }
+
+    fn set_fault(&mut self, index: usize, fault: Option<Fault>) {
+        let entry = self.entry_mut(index);
+        if entry.fault != fault {
+            entry.fault = fault;
+            let key = entry.label();
+            self.changes.push(match fault {
+                Some(fault) => Change::Faulted { key, fault },
+                None => Change::Recovered { key },
+            });
+        }
+    }
+
+    /// A broken key becomes Retiring, not Deleting: if the verdict is wrong, it costs only a spare rotation.
+    fn treat(&mut self, index: usize) -> Flow {
+        let entry = self.entry(index);
+        let Some(fault) = entry.fault else { return Ok(()) };
+        if fault == Fault::Missing && self.may_put_back(entry) {
+            return self.put_back(index);
+        }
+        if self.is_held(entry) {
+            // Nobody should be told to enable a key that is public.
+            let mend = match fault {
+                Fault::Exposed => "add it to spec.forProvider.revokedKeyIds",
+                _ => "enable it in Google Cloud",
+            };
+            let message = format!(
+                "{} {fault}, and is held: {mend}, or set spec.forProvider.rotation.whenDisabled to Replace",
+                entry.label()
+            );
+            self.warn("KeyHeld", message.clone());
+            self.blocked = Some(message);
+        } else if entry.state == State::Active && fault != Fault::NoTarget && self.desired.rights.update {
+            self.move_to(index, State::Retiring, "it no longer works");
+        }
+        Ok(())
+    }
+
+    /// A whole set is a projection of the keyring, so it is repaired like a destination. A key that has not signed
+    /// in since a restore may have been withdrawn after the backup, and must not come back.
+    pub(super) fn may_put_back(&self, entry: &Entry) -> bool {
+        let target = &entry.place.target;
+        target.rules.whole_set
+            && entry.proven_at.is_some()
+            && self.desired.aim.as_ref().is_ok_and(|aim| target.kind.is_permitted(&target.name, &aim.grant))
+    }
+
+    pub(super) fn put_back(&mut self, index: usize) -> Flow {
+        let entry = self.entry(index);
+        let sent_by = entry.sent_by.unwrap_or(entry.since);
+        if self.now < self.shown_by(sent_by) {
+            self.look_again(sent_by);
+            return self.fresh_listing(&self.entry(index).place).map(drop);
+        }
+        match self.listing_after(&entry.place, self.shown_by(sent_by))? {
+            Ok(listing) if entry.id.as_ref().is_some_and(|id| listing.find(id).is_none()) => self.send(index),
+            _ => Ok(()),
+        }
+    }
+
+    /// A late write of a whole set can bring a withdrawn key back, and anyone's key in it can sign as ours do.
+    fn check_set(&mut self) -> Flow {
+        let Some(place) = self.keyring.active().map(|entry| entry.place.clone()) else { return Ok(()) };
+        if !place.target.rules.whole_set {
+            return Ok(());
+        }
+        let strays = |pass: &Self, listing: &Listing| -> Vec<_> {
+            let held = |fingerprint| pass.keyring.entry(fingerprint).is_some();
+            let keys = listing
+                .keys
+                .iter()
+                .filter_map(|key| Some((key.id.clone(), &key.identity.as_ref()?.fingerprint)));
+            keys.filter(|(_, fingerprint)| !held(fingerprint))
+                .map(|(id, fingerprint)| (id, fingerprint.clone()))
+                .collect()
+        };
+        if !self.recent_listing(&place)?.is_ok_and(|listing| !strays(self, listing).is_empty()) {
+            return Ok(());
+        }
+        let Ok(listing) = self.fresh_listing(&place)? else { return Ok(()) };
+        for (id, fingerprint) in strays(self, listing) {
+            if !self.keyring.has_published_key(&fingerprint) {
+                self.fail(Activity::Observe, foreign_key_in_set(&place.target.name, &id));
+            } else if let Err(error) = self.delete_key(&place, &id)? {
+                self.fail_in_cloud(Activity::Delete, error);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn foreign_key_in_set(target: &str, id: &str) -> String {
+    format!(
+        "the key set of {target} holds someone else's key, {id}, so it is left alone: remove that key, or give this \
+         resource a provider of its own"
+    )
+}

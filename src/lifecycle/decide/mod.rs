@@ -1,0 +1,217 @@
+//! The decision function.
+//!
+//! A decision runs the rules below in order, on a working copy of the keyring. A rule that needs a read or a
+//! write ends the decision with that step, through `?`; the next decision starts from the top, with the answer
+//! in [`Seen`]. So the order is one of priority, and a crash between two steps is no special case.
+//!
+//! Changes to the working copy are saved before any other write, and before resting: see [`Pass::write`]. That
+//! one place is what makes every effect follow its record.
+
+mod adopt;
+mod aim;
+mod delete;
+mod doubt;
+mod ending;
+mod facts;
+mod health;
+mod observe;
+mod publish;
+mod retire;
+mod stage;
+mod succession;
+mod upload;
+mod verdict;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    Activity, Address, Change, CloudError, Desired, Entry, Keyring, Outlook, Place, Problem, Seen, State,
+    Step, Stored, Wait, Warning, after,
+};
+
+/// Picks the next step for a resource. `stored` is its keyring, if it has one.
+pub fn decide(desired: &Desired, stored: Option<&Stored>, seen: &Seen, now: Timestamp) -> Step {
+    let mut pass = Pass {
+        desired,
+        stored,
+        seen,
+        now,
+        keyring: stored
+            .map_or_else(|| Keyring::new(desired.owner.clone(), desired.uid.clone()), |s| s.keyring.clone()),
+        changes: Vec::new(),
+        outlook: Outlook::default(),
+        place: None,
+        forbidden: false,
+        undecided: BTreeSet::new(),
+        blocked: None,
+        unfit: None,
+    };
+    match pass.run().and_then(|()| pass.save()) {
+        Err(step) => *step,
+        Ok(()) => Step::Rest(pass.verdict()),
+    }
+}
+
+/// `Err` is the step that must be taken before the rule can go on.
+type Flow<T = ()> = Result<T, Box<Step>>;
+
+fn ask<T>(step: Step) -> Flow<T> {
+    Err(Box::new(step))
+}
+
+struct Pass<'a> {
+    desired: &'a Desired,
+    stored: Option<&'a Stored>,
+    seen: &'a Seen,
+    now: Timestamp,
+    /// The working copy.
+    keyring: Keyring,
+    changes: Vec<Change>,
+    outlook: Outlook,
+    /// Where the spec wants its key, if that is known and permitted.
+    place: Option<Place>,
+    /// The wanted target is known, and `allow` doesn't permit it.
+    forbidden: bool,
+    /// Destinations with a key that may be ours to adopt. Until that is known, they aren't touched, and no
+    /// key is made.
+    undecided: BTreeSet<Address>,
+    /// What the user's own policy keeps us from doing.
+    blocked: Option<String>,
+    /// Why the live key's target lets no key sign in.
+    unfit: Option<String>,
+}
+
+impl Pass<'_> {
+    fn run(&mut self) -> Flow {
+        if let Some(deletion) = &self.desired.deletion {
+            return self.end(deletion);
+        }
+        if self.desired.rights.observe_only {
+            return self.only_observe();
+        }
+        if self.stored.is_some() && !self.desired.has_finalizer {
+            return ask(Step::AddFinalizer);
+        }
+        self.aim()?;
+        if !self.take_over()? {
+            return Ok(());
+        }
+        self.finish_sends()?;
+        self.follow_spec();
+        self.adopt()?;
+        let is_up_to_date = self.accept_restore();
+        self.revoke_and_expire();
+        if !is_up_to_date {
+            return self.delete_withdrawn();
+        }
+        self.track_overlap();
+        self.publish()?;
+        self.delete_withdrawn()?;
+        self.check_health()?;
+        self.stage()?;
+        self.advance_new_key()?;
+        self.delete_extra_copies()?;
+        self.retire()?;
+        self.unpublish_dropped()
+    }
+
+    /// Asks for the working copy to be saved, if it has changed.
+    fn save(&self) -> Flow {
+        match self.stored {
+            Some(stored) if stored.keyring == self.keyring => Ok(()),
+            Some(_) => ask(Step::Save { keyring: self.keyring.clone(), changes: self.changes.clone() }),
+            None if self.keyring.entries.is_empty() => Ok(()),
+            None => self.create_keyring(),
+        }
+    }
+
+    fn create_keyring<T>(&self) -> Flow<T> {
+        if !self.desired.has_finalizer {
+            return ask(Step::AddFinalizer);
+        }
+        ask(Step::CreateKeyring(Keyring::new(self.desired.owner.clone(), self.desired.uid.clone())))
+    }
+
+    /// Asks for a write, but only once everything that led to it is saved.
+    fn write<T>(&self, step: Step) -> Flow<T> {
+        self.save()?;
+        ask(step)
+    }
+
+    fn entry(&self, index: usize) -> &Entry {
+        &self.keyring.entries[index]
+    }
+
+    fn entry_mut(&mut self, index: usize) -> &mut Entry {
+        &mut self.keyring.entries[index]
+    }
+
+    fn indices(&self, pick: impl Fn(&Entry) -> bool) -> Vec<usize> {
+        (0..self.keyring.entries.len()).filter(|index| pick(self.entry(*index))).collect()
+    }
+
+    /// The one way in which an entry changes state, apart from being uploaded.
+    fn move_to(&mut self, index: usize, state: State, why: impl Into<String>) {
+        if self.is_restored() {
+            self.doubt_if_staged(index);
+        }
+        let (now, last_send) = (self.now, after(self.now, self.desired.send_deadline()));
+        let entry = self.entry_mut(index);
+        if state <= entry.state {
+            return;
+        }
+        (entry.state, entry.since, entry.accepted_at) = (state, now, None);
+        if state > State::Active {
+            entry.private_key = None;
+        }
+        // Any write of the set that was decided before now may carry this key once more.
+        if state == State::Deleting && entry.place.target.rules.whole_set && entry.id.is_some() {
+            entry.sent_by = entry.sent_by.max(Some(last_send));
+        }
+        let key = entry.label();
+        self.changes.push(Change::Moved { key, to: state, why: why.into() });
+    }
+
+    /// Making a key is a creation the first time, and an update from then on.
+    fn making(&self) -> Activity {
+        if self.keyring.has_published { Activity::Update } else { Activity::Create }
+    }
+
+    fn report(&mut self, problem: Problem) {
+        if !self.outlook.problems.iter().any(|known| known.message == problem.message) {
+            self.outlook.problems.push(problem);
+        }
+    }
+
+    fn fail(&mut self, activity: Activity, message: impl ToString) {
+        self.report(Problem::new(activity, message));
+    }
+
+    fn fail_in_cloud(&mut self, activity: Activity, error: &CloudError) {
+        self.report(Problem::of_cloud(activity, error));
+    }
+
+    fn warn(&mut self, reason: &'static str, message: String) {
+        self.outlook.warnings.push(Warning { reason, message });
+    }
+
+    /// Reports that `action` needs the Update policy.
+    fn block(&mut self, action: &str) {
+        let message = format!("cannot {action}: add Update to spec.managementPolicies");
+        self.warn("UpdateRestricted", message.clone());
+        self.blocked.get_or_insert(message);
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
+        self.outlook.wake = Some(self.outlook.wake.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn wait(&mut self, index: usize, what: impl Into<String>, until: Option<Timestamp>) {
+        self.outlook.waits.insert(self.entry(index).revision, Wait { what: what.into(), until });
+        if let Some(until) = until.filter(|until| *until > self.now) {
+            self.wake_at(until);
+        }
+    }
+}

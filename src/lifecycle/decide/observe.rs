@@ -1,0 +1,56 @@
+//! Watching a key that this resource doesn't manage.
+
+use super::{Flow, Pass};
+use crate::lifecycle::{Activity, Observed};
+
+impl Pass<'_> {
+    /// Writes nothing to the cloud, the keyring or a destination's entries: a second copy of a cluster relies on it.
+    pub(super) fn only_observe(&mut self) -> Flow {
+        self.outlook.withheld = true;
+        self.release_if_orphaning()?;
+        self.aim()?;
+        self.observe()
+    }
+
+    pub(super) fn observe(&mut self) -> Flow {
+        let Some(place) = self.place.clone() else { return Ok(()) };
+        let own = self.keyring.active().filter(|entry| entry.place.target.is(&place.target));
+        let Some(id) = own.and_then(|entry| entry.id.clone()).or_else(|| self.desired.external_name.clone())
+        else {
+            let message = "there is no key to observe: put a key's ID in the annotation crossplane.io/external-name, \
+                or add Create to spec.managementPolicies";
+            self.fail(Activity::Observe, message);
+            return Ok(());
+        };
+        let mut listing = self.recent_listing(&place)?;
+        if listing.is_ok_and(|listing| listing.find(&id).is_none()) {
+            listing = self.fresh_listing(&place)?;
+        }
+        if let Ok(listing) = listing {
+            self.note_fitness(listing);
+        }
+        match listing.map(|listing| listing.find(&id)) {
+            Ok(Some(key)) => {
+                let identity = self.identity(&place, key)?;
+                if let Err(error) = identity {
+                    self.fail_in_cloud(Activity::Observe, error);
+                }
+                if let Some(end) = key.valid_before.filter(|end| *end > self.now) {
+                    self.wake_at(end);
+                }
+                let public = identity.ok().and_then(|identity| identity.certified.clone());
+                self.outlook.observed = Some(Observed { target: place.target, key: key.clone(), public });
+            }
+            Ok(None) => {
+                let message = format!(
+                    "{} has no key {id}: correct the annotation crossplane.io/external-name, or add Create to \
+                     spec.managementPolicies",
+                    place.target.name
+                );
+                self.fail(Activity::Observe, message);
+            }
+            Err(error) => self.fail_in_cloud(Activity::Observe, error),
+        }
+        Ok(())
+    }
+}

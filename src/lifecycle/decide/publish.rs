@@ -1,0 +1,194 @@
+//! Keeping each destination a projection of the Active key.
+
+use super::{Flow, Pass};
+use crate::lifecycle::{Activity, Address, Claim, Destination, Held, Note, Proof, Step};
+
+impl Pass<'_> {
+    pub(super) fn publish(&mut self) -> Flow {
+        self.update_notes();
+        let revision = self.publishable()?.map(|index| self.entry(index).revision);
+        for destination in &self.desired.destinations {
+            let address = &destination.address;
+            if self.undecided.contains(address) && destination.refused.is_none() {
+                continue;
+            }
+            let obstacle = self.obstacle(destination);
+            if let (None, Some(revision)) = (&obstacle, revision)
+                && !self.is_current(address)
+            {
+                self.note(destination);
+                let why = match self.seen.published.get(&(address.clone(), revision)) {
+                    None => return self.write(Step::Publish { address: address.clone(), revision }),
+                    Some(Err(why)) => why,
+                    Some(Ok(())) => {
+                        "something changes it as it is written: check admission webhooks and controllers"
+                    }
+                };
+                self.fail(Activity::Publish, format!("cannot publish to {address}: {why}"));
+            } else if let Some(why) =
+                obstacle.filter(|_| self.keyring.has_published || self.desired.rights.create)
+            {
+                self.fail(Activity::Publish, format!("cannot publish to {address}: {why}"));
+            }
+        }
+        self.release_if_orphaning()
+    }
+
+    /// The Active entry, if it may go to a destination.
+    fn publishable(&mut self) -> Flow<Option<usize>> {
+        let Some(index) = self.active().filter(|index| self.entry(*index).works(self.now)) else {
+            return Ok(None);
+        };
+        if self.entry(index).proven_at.is_none() {
+            match self.proof_of(index)? {
+                Some(Ok(Proof::Works)) => self.entry_mut(index).proven_at = Some(self.now),
+                Some(Ok(Proof::Refused(why))) => {
+                    let key = self.entry(index).label();
+                    self.fail(
+                        Activity::Observe,
+                        format!("{key} is not published again until it signs in: {why}"),
+                    );
+                }
+                Some(Err(error)) => self.fail_in_cloud(Activity::Observe, error),
+                Some(Ok(Proof::NotAttempted)) | None => {}
+            }
+        }
+        Ok(self.entry(index).proven_at.map(|_| index))
+    }
+
+    /// Says why nothing can be written to a destination, if that is so.
+    pub(super) fn obstacle(&self, destination: &Destination) -> Option<String> {
+        if let Some(why) = &destination.refused {
+            return Some(why.clone());
+        }
+        let held = match self.held(&destination.address) {
+            Ok(held) => held,
+            Err(why) => return Some(why.into()),
+        };
+        self.refusal(held).or_else(|| {
+            let twin = self.written_through(&destination.address, held)?;
+            self.is_wanted(&twin)
+                .then(|| format!("it is the same place as {twin}: remove one of the two from the spec"))
+        })
+    }
+
+    /// The other address through which we last wrote this place, if it was another.
+    fn written_through(&self, address: &Address, held: &Held) -> Option<Address> {
+        let Claim::Marked(mark) = &held.claim else { return None };
+        (mark.owner == self.desired.owner && mark.via != address.store)
+            .then(|| Address { store: mark.via.clone(), ..address.clone() })
+    }
+
+    fn is_wanted(&self, address: &Address) -> bool {
+        self.desired.destinations.iter().any(|destination| destination.address == *address)
+    }
+
+    /// Whether a destination holds the Active key, just as the spec asks.
+    pub(super) fn is_current(&self, address: &Address) -> bool {
+        self.held(address)
+            .is_ok_and(|held| held.exact && self.active().is_some_and(|i| self.held_entry(held) == Some(i)))
+    }
+
+    /// Foreground deletion collects an owned Secret before we hear of it, so the reference must go beforehand.
+    pub(super) fn release_if_orphaning(&mut self) -> Flow {
+        if self.desired.rights.delete {
+            return Ok(());
+        }
+        for (address, held) in &self.seen.destinations {
+            let is_to_be_emptied = self.is_managing() && !self.is_wanted(address);
+            if held.as_ref().is_ok_and(|held| held.collectable) && !is_to_be_emptied {
+                match self.seen.vacated.get(address) {
+                    None => return self.write(Step::Release(address.clone())),
+                    Some(Err(why)) => {
+                        self.fail(Activity::Unpublish, format!("cannot let go of {address}: {why}"))
+                    }
+                    Some(Ok(())) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_managing(&self) -> bool {
+        self.desired.deletion.is_none() && !self.desired.rights.observe_only
+    }
+
+    pub(super) fn note(&mut self, destination: &Destination) -> &mut Note {
+        let notes = &mut self.keyring.destinations;
+        let index = notes.iter().position(|note| note.address == destination.address).unwrap_or_else(|| {
+            notes.push(Note {
+                address: destination.address.clone(),
+                config: destination.config.clone(),
+                kept: None,
+            });
+            notes.len() - 1
+        });
+        &mut notes[index]
+    }
+
+    /// Notes destinations in a save that is made anyway, to spare one before the first write to them.
+    pub(super) fn note_destinations(&mut self) {
+        for destination in &self.desired.destinations {
+            if self.obstacle(destination).is_none() {
+                self.note(destination);
+            }
+        }
+    }
+
+    fn update_notes(&mut self) {
+        let active = self.keyring.active().map(|entry| entry.public.fingerprint.clone());
+        for note in &mut self.keyring.destinations {
+            let wanted =
+                self.desired.destinations.iter().find(|d| d.address == note.address && d.refused.is_none());
+            if let Some(destination) = wanted {
+                note.config = destination.config.clone();
+            }
+            note.kept.take_if(|kept| {
+                Some(&kept.fingerprint) != active.as_ref() || wanted.is_some_and(|d| d.recipe != kept.recipe)
+            });
+        }
+    }
+
+    pub(super) fn unpublish_dropped(&mut self) -> Flow {
+        for address in self.noted() {
+            // A renamed store can lead to the same place. That shows only once the new name has been written.
+            let maybe_same_place = self.desired.destinations.iter().map(|d| &d.address).any(|wanted| {
+                (&wanted.scope, &wanted.name) == (&address.scope, &address.name) && !self.is_current(wanted)
+            });
+            if !self.is_wanted(&address) && !maybe_same_place {
+                self.unpublish(&address)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn noted(&self) -> Vec<Address> {
+        self.keyring.destinations.iter().map(|note| note.address.clone()).collect()
+    }
+
+    /// Removes our entries from a destination, and then its note.
+    pub(super) fn unpublish(&mut self, address: &Address) -> Flow {
+        let outcome = match (self.seen.vacated.get(address), self.held(address)) {
+            (Some(outcome), _) => outcome.as_ref().copied().map_err(String::as_str),
+            (None, Err(why)) => Err(why),
+            (None, Ok(held)) => {
+                let adopted =
+                    held.key.as_ref().is_some_and(|key| self.keyring.has_published_key(&key.fingerprint));
+                let ours = self.is_marked_ours(held) || (adopted && self.refusal(held).is_none());
+                let twins =
+                    self.written_through(address, held).is_some_and(|twin| self.noted().contains(&twin));
+                if ours && !twins {
+                    return self.write(Step::Unpublish(address.clone()));
+                }
+                Ok(())
+            }
+        };
+        match outcome {
+            Ok(()) => self.keyring.destinations.retain(|note| note.address != *address),
+            Err(why) => {
+                self.fail(Activity::Unpublish, format!("cannot remove the key from {address}: {why}"))
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,367 @@
+//! Whether a new key is needed, and saving one.
+
+use super::health::foreign_key_in_set;
+use super::{Flow, Pass};
+use crate::key::{Fingerprint, PrivateKey};
+use crate::lifecycle::{Change, Entry, Fault, KeySource, Listing, Material, Place, PublicHalf, State};
+
+/// Why a new key is needed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    First,
+    Replacement,
+    SpecChanged,
+    Renewal,
+    Scheduled,
+}
+
+impl Need {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::First => "it is the first key",
+            Self::Replacement => "the live key no longer works",
+            Self::SpecChanged => "the spec changed",
+            Self::Renewal => "two thirds of the live key's validity are over",
+            Self::Scheduled => "the rotation is due",
+        }
+    }
+}
+
+/// The first thing that a new key is made from, and the live one wasn't.
+fn changed_input(live: &Entry, new: &Entry) -> &'static str {
+    let (old, now) = (&live.inputs, &new.inputs);
+    if !live.place.target.is(&new.place.target) {
+        "the target"
+    } else if old.supplied || now.supplied {
+        "privateKeySecretRef"
+    } else if old.keepers != now.keepers {
+        "keepers"
+    } else if old.algorithm != now.algorithm {
+        "keyAlgorithm"
+    } else {
+        "lifetime"
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn stage(&mut self) -> Flow {
+        if self.place.is_none() || self.desired.material.is_err() {
+            // No key can be made, but status and alerts must still say when one is due.
+            self.need();
+        }
+        if self.forbidden {
+            self.abandon_new_key("its target is no longer allowed");
+        }
+        let material = match &self.desired.material {
+            Ok(material) => material,
+            Err(problem) => {
+                self.report(problem.clone());
+                return Ok(());
+            }
+        };
+        let Some(place) = self.place.clone().filter(|_| self.undecided.is_empty()) else { return Ok(()) };
+        let timings_fit = self.check_timings(&place, material);
+        let Some(need) = self.need() else {
+            self.abandon_new_key("the spec no longer asks for it");
+            return Ok(());
+        };
+        let rights = self.desired.rights;
+        if !(if need == Need::First { rights.create } else { rights.update }) {
+            self.abandon_new_key("the management policies no longer permit it");
+            if need == Need::First {
+                return self.observe();
+            }
+            self.block(&format!("make a new key, though {}", need.describe()));
+            return Ok(());
+        }
+        if let Some(entry) = self.keyring.entries.iter().find(|entry| entry.is_pending()) {
+            let too_old = entry.adopted_at.is_none()
+                && entry.renewal(&self.desired.owner).is_some_and(|due| due <= self.now);
+            if self.matches_spec(entry) == Some(true) && !too_old {
+                return Ok(());
+            }
+            self.abandon_new_key(if too_old {
+                "it is already due for renewal"
+            } else {
+                "the spec changed again"
+            });
+        }
+        // Bad timings must not keep a resource without a working key.
+        if (timings_fit || need == Need::Replacement)
+            && self.destinations_can_take(need)
+            && !self.is_doubt_open(&place)
+        {
+            self.resolve_afresh()?;
+            self.stage_on(&place, material, need)?;
+        }
+        Ok(())
+    }
+
+    fn need(&mut self) -> Option<Need> {
+        let Some(active) = self.keyring.active() else {
+            return Some(if self.keyring.has_published { Need::Replacement } else { Need::First });
+        };
+        if self.matches_spec(active) == Some(false) {
+            return Some(Need::SpecChanged);
+        }
+        if self.is_held(active) || active.fault == Some(Fault::NoTarget) {
+            return None;
+        }
+        let is_being_put_back = active.fault.is_some() && self.may_put_back(active);
+        if !active.works(self.now) && !is_being_put_back {
+            return Some(Need::Replacement);
+        }
+        let owner = &self.desired.owner;
+        let (renewal, scheduled) = (active.renewal(owner), active.scheduled(&self.desired.timings, owner));
+        self.outlook.next_rotation = renewal.into_iter().chain(scheduled).min();
+        for (due, need) in [(renewal, Need::Renewal), (scheduled, Need::Scheduled)] {
+            match due {
+                Some(due) if due <= self.now => return Some(need),
+                Some(due) => self.wake_at(due),
+                None => {}
+            }
+        }
+        None
+    }
+
+    fn abandon_new_key(&mut self, why: &str) {
+        for index in self.indices(Entry::is_pending) {
+            self.move_to(index, State::Deleting, why);
+        }
+    }
+
+    fn check_timings(&mut self, place: &Place, material: &Material) -> bool {
+        let rules = place.target.rules;
+        let needed = self.desired.timings.keys_needed(&material.inputs, rules);
+        if needed <= rules.capacity as u128 {
+            return true;
+        }
+        let message = format!(
+            "spec.forProvider.rotation: these timings need {needed} keys at once, and {} holds {}: lengthen every or \
+             lifetime, or shorten overlap or keepDisabled",
+            place.target.name, rules.capacity
+        );
+        self.fail(self.making(), message);
+        false
+    }
+
+    /// The first key is made only if every destination is ours to write. The publish rule reports why one isn't.
+    fn destinations_can_take(&mut self, need: Need) -> bool {
+        let destinations = &self.desired.destinations;
+        if destinations.is_empty() {
+            let message = "a new key would be lost, as it has no destination: set spec.writeConnectionSecretToRef or \
+                spec.publishTo";
+            self.fail(self.making(), message);
+            return false;
+        }
+        match (need, self.active()) {
+            (Need::First, _) => destinations.iter().all(|destination| self.obstacle(destination).is_none()),
+            // More keys would only pile up behind a destination that can't take them.
+            (Need::Scheduled, Some(active)) => {
+                let holds_it =
+                    |address| self.held(address).is_ok_and(|held| self.held_entry(held) == Some(active));
+                let Some(behind) = destinations.iter().find(|d| !holds_it(&d.address)) else { return true };
+                self.wait(
+                    active,
+                    format!("{} to catch up, before the rotation that is due", behind.address),
+                    None,
+                );
+                false
+            }
+            _ => true,
+        }
+    }
+
+    /// While an upload may or may not have landed, no other key is made. The delete rule wakes us after that.
+    fn is_doubt_open(&self, place: &Place) -> bool {
+        self.keyring.entries.iter().any(|entry| {
+            entry.place.target.is(&place.target)
+                && entry.id.is_none()
+                && entry.is_in_doubt()
+                && entry.sent_by.is_some_and(|sent_by| self.now < self.shown_by(sent_by))
+        })
+    }
+
+    fn stage_on(&mut self, place: &Place, material: &Material, need: Need) -> Flow {
+        let listing = match self.fresh_listing(place)? {
+            Ok(listing) => listing,
+            Err(error) => {
+                self.fail_in_cloud(self.making(), error);
+                return Ok(());
+            }
+        };
+        let source = match &material.supplied {
+            None => KeySource::Generate(material.inputs.algorithm),
+            Some((fingerprint, key)) if self.may_upload_supplied(place, listing, fingerprint, key)? => {
+                KeySource::Existing(fingerprint.clone(), key.clone())
+            }
+            Some(_) => return Ok(()),
+        };
+        if let Some(message) = self.lack_of_room(place, listing)? {
+            self.fail(self.making(), message);
+            return Ok(());
+        }
+        let (key, public) = self.made(source)?.clone();
+        let Some(mut entry) = self.new_entry(key, public) else { return Ok(()) };
+        entry.revision = self.next_revision();
+        let why = match self.keyring.active().filter(|_| need == Need::SpecChanged) {
+            Some(live) => format!("the spec changed ({})", changed_input(live, &entry)),
+            None => need.describe().into(),
+        };
+        let recreated =
+            |old: &Entry| old.place.target.name == place.target.name && !old.place.target.is(&place.target);
+        if self.keyring.entries.last().is_some_and(recreated) {
+            let message = format!(
+                "{} was deleted and created again, so it gets a new key. The old account's roles are gone: grant them \
+                 again",
+                place.target.name
+            );
+            self.changes.push(Change::Warned { reason: "AccountRecreated", message });
+        }
+        self.changes.push(Change::Staged { key: entry.label(), target: place.target.name.clone(), why });
+        self.keyring.entries.push(entry);
+        self.note_destinations();
+        Ok(())
+    }
+
+    /// A supplied key may have a past: withdrawn by us, held by another resource, or uploaded by its owner.
+    fn may_upload_supplied(
+        &mut self,
+        place: &Place,
+        listing: &'a Listing,
+        fingerprint: &Fingerprint,
+        key: &PrivateKey,
+    ) -> Flow<bool> {
+        let key_ref = (place.target.id(), fingerprint.clone());
+        let cause = if self.keyring.entries.iter().any(|entry| entry.key_ref() == key_ref)
+            || self
+                .keyring
+                .withdrawn
+                .iter()
+                .any(|key| (&key.target, &key.fingerprint) == (&key_ref.0, &key_ref.1))
+        {
+            "this resource has used and replaced or withdrawn".to_string()
+        } else if let Some(rival) =
+            self.rival_for(place, fingerprint)?.filter(|_| !place.target.rules.whole_set)
+        {
+            rival
+        } else {
+            match self.find_listed(place, listing, fingerprint, None)? {
+                Err(error) => {
+                    self.fail_in_cloud(self.making(), error);
+                    return Ok(false);
+                }
+                Ok(None) => return Ok(true),
+                Ok(Some((listed, _))) if listed.disabled || self.desired.revoked.contains(&listed.id) => {
+                    format!("is disabled or revoked as {}", listed.id)
+                }
+                Ok(Some((listed, identity))) => match self.rival_for(place, fingerprint)? {
+                    Some(rival) => rival,
+                    None => {
+                        let public = self.public_half(identity, key)?;
+                        let Some(mut entry) = self.new_entry(key.clone(), public) else { return Ok(false) };
+                        (entry.state, entry.id, entry.cloud_made) =
+                            (State::Uploaded, Some(listed.id.clone()), listed.cloud_made);
+                        (entry.revision, entry.adopted_at) = (self.next_revision(), Some(self.now));
+                        self.changes
+                            .push(Change::Adopted { key: entry.label(), from: "privateKeySecretRef".into() });
+                        self.keyring.entries.push(entry);
+                        return Ok(false);
+                    }
+                },
+            }
+        };
+        let message = format!(
+            "spec.forProvider.privateKeySecretRef holds a key that {cause}: put a new key in that Secret"
+        );
+        self.fail(self.making(), message);
+        Ok(false)
+    }
+
+    /// Says why the target can't take another key of ours, if it can't. We never make room.
+    fn lack_of_room(&self, place: &Place, listing: &Listing) -> Flow<Option<String>> {
+        let target = &place.target;
+        let named = self.desired.external_name.as_ref().and_then(|id| listing.find(id));
+        if let Some(key) = named.filter(|_| !self.keyring.has_published)
+            && !(key.disabled || key.valid_before.is_some_and(|end| end <= self.now))
+            && !self.desired.revoked.contains(&key.id)
+        {
+            return Ok(Some(format!(
+                "the annotation crossplane.io/external-name names the live key {}, whose private half is in no \
+                 destination: restore its Secret, or remove the annotation to have a new key made",
+                key.id
+            )));
+        }
+        if target.rules.whole_set {
+            if let Some(message) = self.second_owner(place)? {
+                return Ok(Some(message));
+            }
+            let ours = |fingerprint| {
+                self.keyring.entry(fingerprint).is_some() || self.keyring.has_published_key(fingerprint)
+            };
+            let foreign =
+                listing.keys.iter().find(|key| !key.identity.as_ref().is_some_and(|i| ours(&i.fingerprint)));
+            if let Some(key) = foreign {
+                return Ok(Some(foreign_key_in_set(&target.name, &key.id)));
+            }
+        }
+        // A list can still show a key that we have seen deleted.
+        let deleted = |id: &String| self.keyring.withdrawn.iter().any(|key| key.id.as_ref() == Some(id));
+        let mut slots: Vec<_> = (listing.keys.iter().filter(|key| !deleted(&key.id)))
+            .map(|key| match self.keyring.entries.iter().find(|entry| entry.id.as_ref() == Some(&key.id)) {
+                Some(entry) => format!("{} (this resource's, {:?})", key.id, entry.state),
+                None => key.id.clone(),
+            })
+            .collect();
+        slots.sort();
+        Ok((slots.len() >= target.rules.capacity).then(|| {
+            format!(
+                "{} is full, with {} keys: {}. Delete one that is no longer used, or wait for one of this resource's \
+                 to be withdrawn",
+                target.name,
+                slots.len(),
+                slots.join(", ")
+            )
+        }))
+    }
+
+    /// Two resources on one whole set would each remove the other's keys.
+    pub(super) fn second_owner(&self, place: &Place) -> Flow<Option<String>> {
+        Ok(self.rivals(&place.target)?.first().map(|(owner, _)| {
+            format!(
+                "the key set of {} belongs to ServiceAccountKey {owner}: give each resource a provider of its own",
+                place.target.name
+            )
+        }))
+    }
+
+    pub(super) fn next_revision(&mut self) -> u64 {
+        self.keyring.revision += 1;
+        self.keyring.revision
+    }
+
+    /// A Staged entry for the wanted place, with no revision yet.
+    pub(super) fn new_entry(&self, private_key: PrivateKey, public: PublicHalf) -> Option<Entry> {
+        Some(Entry {
+            revision: 0,
+            state: State::Staged,
+            since: self.now,
+            place: self.place.clone()?,
+            login: self.desired.aim.as_ref().ok()?.login.clone(),
+            config_login: None,
+            inputs: self.inputs(),
+            private_key: Some(private_key),
+            public,
+            id: None,
+            cloud_made: false,
+            sends: 0,
+            sent_by: None,
+            proven_at: None,
+            adopted_at: None,
+            fault: None,
+            covered_since: None,
+            accepted_at: None,
+            target_gone_since: None,
+        })
+    }
+}

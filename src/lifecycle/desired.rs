@@ -1,0 +1,88 @@
+//! What a resource asks for, with its config and references already looked up.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Address, ConfigRef, Federation, Inputs, Login, Owner, Pin, Problem, TargetRef, Timings};
+use crate::api::{Grant, WhenDisabled};
+use crate::key::{Fingerprint, PrivateKey};
+
+/// A part that could not be looked up is a [`Problem`] here. Whatever doesn't depend on it goes on.
+#[derive(Clone, Debug)]
+pub struct Desired {
+    pub owner: Owner,
+    pub uid: String,
+    pub has_finalizer: bool,
+    pub deletion: Option<Deletion>,
+    pub rights: Rights,
+    /// The key ID in `crossplane.io/external-name`.
+    pub external_name: Option<String>,
+    pub aim: Result<Aim, Problem>,
+    pub material: Result<Material, Problem>,
+    pub revoked: BTreeSet<String>,
+    pub timings: Timings,
+    pub when_disabled: Option<WhenDisabled>,
+    /// The connection Secret, if there is one, comes first.
+    pub destinations: Vec<Destination>,
+    /// How long a request may take to land and show.
+    pub window: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Deletion {
+    /// Other controllers' finalizers. Their owners may still need the key.
+    pub held_by: Vec<String>,
+}
+
+/// What the management policies permit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rights {
+    pub create: bool,
+    pub update: bool,
+    pub delete: bool,
+    /// The policies name nothing but watching.
+    pub observe_only: bool,
+}
+
+impl Rights {
+    pub const ALL: Self = Self { create: true, update: true, delete: true, observe_only: false };
+}
+
+/// Where the key is to be registered.
+#[derive(Clone, Debug)]
+pub struct Aim {
+    pub target: TargetRef,
+    pub federation: Option<Federation>,
+    pub config: ConfigRef,
+    pub grant: Grant,
+    pub login: Login,
+    pub pin: Option<Pin>,
+}
+
+/// What the key is to be made from.
+#[derive(Clone, Debug)]
+pub struct Material {
+    pub inputs: Inputs,
+    pub supplied: Option<(Fingerprint, PrivateKey)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub address: Address,
+    pub config: ConfigRef,
+    /// Why nothing may be written there for now.
+    pub refused: Option<String>,
+    /// Changes whenever the spec asks for other entries there.
+    pub recipe: String,
+    /// The names of those entries.
+    pub entry_names: Vec<String>,
+    /// The key that it held when it could last be read.
+    pub last_key_id: Option<String>,
+}
+
+impl Desired {
+    /// How long a recorded send has to leave. Doubt about it lasts for a window beyond that.
+    pub fn send_deadline(&self) -> Duration {
+        self.window.clamp(Duration::from_secs(5), Duration::from_secs(15))
+    }
+}

@@ -1,0 +1,373 @@
+//! The keyring: the only source of truth about a resource's keys.
+//!
+//! Its serialised form is a stored format. A field may be added with a default; anything else needs a new
+//! [`FORMAT_VERSION`] and a migration.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Address, ConfigRef, Entries, Login, Place, PublicHalf, TargetId};
+use crate::key::{Algorithm, Fingerprint, PrivateKey};
+
+pub const FORMAT_VERSION: u32 = 1;
+/// The type of the Secrets that hold keyrings.
+pub const KEYRING_TYPE: &str = "sakey.crossplane.io/keyring";
+/// What every keyring's name starts with.
+pub const KEYRING_PREFIX: &str = "sakey-keyring-";
+
+/// A resource, by what survives a restore: not its UID.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub group: String,
+    /// Empty for a cluster-scoped resource.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Owner {
+    /// The name of the Secret that holds this resource's keyring.
+    pub fn keyring_name(&self) -> String {
+        format!("{KEYRING_PREFIX}{}", hex::encode(&self.digest()[..20]))
+    }
+
+    /// Lengths go in too, so that no two owners run together into the same bytes.
+    pub(super) fn digest(&self) -> [u8; 32] {
+        let mut hash = Sha256::new();
+        for part in [&self.group, &self.namespace, &self.name] {
+            hash.update((part.len() as u64).to_be_bytes());
+            hash.update(part);
+        }
+        hash.finalize().into()
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keyring {
+    pub version: u32,
+    pub owner: Owner,
+    pub owner_uid: String,
+    /// The UID of the Secret that this record was saved in. Another UID means that it came from a backup.
+    /// Empty until the first save.
+    pub keyring_uid: String,
+    /// The last revision that was handed out.
+    pub revision: u64,
+    /// A key has been live, so the next one is an update rather than a creation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_published: bool,
+    /// Every destination that may hold our entries. Each is noted before the first write to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destinations: Vec<Note>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub entries: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withdrawn: Vec<Withdrawn>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pin: Option<Pin>,
+    /// The resource that is taking this keyring over. Nobody else may act on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heir: Option<Owner>,
+    /// Since when the spec's target has answered 404, while a deletion waits to adopt a key of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_gone_since: Option<Timestamp>,
+}
+
+/// A destination that may hold our entries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Note {
+    pub address: Address,
+    /// The config that defines the store.
+    pub config: ConfigRef,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: Option<Kept>,
+}
+
+/// The entries that an adopted key came in. They are published in place of our own rendering, for as long as
+/// that key is Active and the spec asks for the same entries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Kept {
+    pub fingerprint: Fingerprint,
+    /// What the spec asked for at adoption.
+    pub recipe: String,
+    #[serde(with = "base64_entries")]
+    pub entries: Entries,
+}
+
+/// What a reference or selector resolved to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pin {
+    /// The reference or selector itself, so that an edit is noticed.
+    pub query: String,
+    pub account: String,
+}
+
+/// A key that the cloud has confirmed gone. It never comes back.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Withdrawn {
+    pub fingerprint: Fingerprint,
+    pub target: TargetId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<String>,
+    /// The user holds it and could supply it again, so it is remembered for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub supplied: bool,
+}
+
+/// States only move forward, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum State {
+    Staged,
+    Uploaded,
+    Active,
+    Retiring,
+    Disabled,
+    Deleting,
+}
+
+/// Why a key that was published doesn't work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fault {
+    /// Someone else deleted it, or its account.
+    Missing,
+    /// Someone else disabled it.
+    Disabled,
+    /// The cloud disabled it as exposed.
+    Exposed,
+    /// Its target doesn't answer, and it doesn't sign in.
+    NoTarget,
+}
+
+/// Completes "the key …".
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "was deleted outside this resource",
+            Self::Disabled => "was disabled outside this resource",
+            Self::Exposed => "was disabled by Google as exposed",
+            Self::NoTarget => "cannot sign in, and its account does not answer",
+        })
+    }
+}
+
+/// The parts of a spec that a key is made from. Another value rotates.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inputs {
+    pub algorithm: Algorithm,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keepers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lifetime_seconds: Option<u32>,
+    /// The user supplied the key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub supplied: bool,
+}
+
+/// One key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub revision: u64,
+    pub state: State,
+    /// When it entered `state`.
+    pub since: Timestamp,
+    pub place: Place,
+    /// What published entries say.
+    pub login: Login,
+    /// What the config said when last seen, if that differs. Editing a config moves `login`, but switching to
+    /// another config must change no Secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config_login: Option<Login>,
+    pub inputs: Inputs,
+    /// Dropped once the key is no longer to be published.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub private_key: Option<PrivateKey>,
+    pub public: PublicHalf,
+    /// The cloud's ID for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<String>,
+    /// The cloud generated it, and we adopted it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cloud_made: bool,
+    /// How many uploads have landed or may have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sends: u32,
+    /// No upload of it leaves this process, or any other, after this time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent_by: Option<Timestamp>,
+    /// When it first signed in. A restore clears it, so that the key is proven again before it is published.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proven_at: Option<Timestamp>,
+    /// When it came from a destination rather than from us.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fault: Option<Fault>,
+    /// Retiring: since when every destination has held a newer key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub covered_since: Option<Timestamp>,
+    /// Disabled or Deleting: when the cloud accepted the call that this state asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accepted_at: Option<Timestamp>,
+    /// Deleting: since when its target has answered 404.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_gone_since: Option<Timestamp>,
+}
+
+impl Entry {
+    /// It has never been published.
+    pub fn is_pending(&self) -> bool {
+        self.state < State::Active
+    }
+
+    /// A copy of it may be in the cloud, or on its way, under an ID that we don't know.
+    pub fn is_in_doubt(&self) -> bool {
+        self.sends > u32::from(self.id.is_some())
+    }
+
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.public.valid_before.is_some_and(|end| end <= now)
+    }
+
+    /// It was published and, as far as we know, still signs in.
+    pub fn works(&self, now: Timestamp) -> bool {
+        matches!(self.state, State::Active | State::Retiring) && self.fault.is_none() && !self.is_expired(now)
+    }
+
+    /// Says why a published key doesn't [work](Self::works).
+    pub fn failure(&self, now: Timestamp) -> String {
+        let key = self.label();
+        match self.fault {
+            Some(fault) => format!("{key} {fault}"),
+            None if self.is_expired(now) => format!("{key} has expired"),
+            None => format!("{key} is being withdrawn"),
+        }
+    }
+
+    /// How messages name it.
+    pub fn label(&self) -> String {
+        match &self.id {
+            Some(id) => format!("key {id}"),
+            None => format!("the key of revision {}", self.revision),
+        }
+    }
+}
+
+/// Why a stored record cannot be used. It is left as it is, and no text here quotes it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyringError {
+    #[error(
+        "has format version {0}, and this provider reads up to {FORMAT_VERSION}: upgrade the provider to the \
+         release that wrote it"
+    )]
+    FromTheFuture(u64),
+    #[error(
+        "is damaged (line {line}, column {column}): restore it from a backup, or delete it to have the published \
+         key adopted again"
+    )]
+    Damaged { line: usize, column: usize },
+}
+
+impl Keyring {
+    pub fn new(owner: Owner, owner_uid: String) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            owner,
+            owner_uid,
+            keyring_uid: String::new(),
+            revision: 0,
+            has_published: false,
+            destinations: Vec::new(),
+            entries: Vec::new(),
+            withdrawn: Vec::new(),
+            pin: None,
+            heir: None,
+            target_gone_since: None,
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, KeyringError> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u64,
+        }
+        // serde's own messages quote the input.
+        let damaged =
+            |error: serde_json::Error| KeyringError::Damaged { line: error.line(), column: error.column() };
+        match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
+            version if version > FORMAT_VERSION.into() => Err(KeyringError::FromTheFuture(version)),
+            0 => Err(KeyringError::Damaged { line: 1, column: 1 }),
+            _ => serde_json::from_slice(bytes).map_err(damaged),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a keyring has only string keys")
+    }
+
+    /// The key that destinations should hold.
+    pub fn active(&self) -> Option<&Entry> {
+        self.entries.iter().rfind(|entry| entry.state == State::Active)
+    }
+
+    pub fn entry(&self, fingerprint: &Fingerprint) -> Option<&Entry> {
+        self.entries.iter().rfind(|entry| entry.public.fingerprint == *fingerprint)
+    }
+
+    /// Whether this key is, or was, past being a new one.
+    pub fn has_published_key(&self, fingerprint: &Fingerprint) -> bool {
+        self.entries.iter().any(|entry| entry.public.fingerprint == *fingerprint && !entry.is_pending())
+            || self.withdrawn.iter().any(|key| key.fingerprint == *fingerprint)
+    }
+
+    /// The entries to publish at `address` in place of a rendering of the Active key.
+    pub fn kept(&self, address: &Address) -> Option<&Entries> {
+        let kept = self.destinations.iter().find(|note| note.address == *address)?.kept.as_ref()?;
+        (kept.fingerprint == self.active()?.public.fingerprint).then_some(&kept.entries)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+mod base64_entries {
+    use std::collections::BTreeMap;
+
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+    use zeroize::Zeroizing;
+
+    use super::Entries;
+
+    pub fn serialize<S: Serializer>(entries: &Entries, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(
+            entries.iter().map(|(name, value)| (name, Zeroizing::new(STANDARD.encode(value.expose())))),
+        )
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Entries, D::Error> {
+        BTreeMap::<String, Zeroizing<String>>::deserialize(from)?
+            .into_iter()
+            .map(|(name, text)| {
+                Ok((name, STANDARD.decode(&*text).map_err(|_| D::Error::custom("not base64"))?.into()))
+            })
+            .collect()
+    }
+}

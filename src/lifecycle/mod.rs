@@ -1,0 +1,24 @@
+//! The key protocol: the keyring, and the pure function that picks each step.
+//!
+//! Nothing here does I/O, reads a clock or parses a key. The controller calls [`decide`], carries out the
+//! [`Step`], writes what came of it into [`Seen`], and calls again until the answer is [`Step::Rest`].
+
+mod decide;
+mod desired;
+mod destination;
+mod keyring;
+mod outlook;
+mod schedule;
+mod seen;
+mod step;
+mod target;
+
+pub use decide::decide;
+pub use desired::*;
+pub use destination::*;
+pub use keyring::*;
+pub use outlook::*;
+pub use schedule::{Timings, after, timestamp_text};
+pub use seen::*;
+pub use step::*;
+pub use target::*;

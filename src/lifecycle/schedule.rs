@@ -1,0 +1,113 @@
+//! When keys are due, and whether a target can hold as many as the timings need.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Entry, Inputs, Owner, Rules};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// The most that a scheduled rotation comes early, as a share of its period.
+const JITTER: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Timings {
+    pub every: Option<Duration>,
+    pub settle: Duration,
+    pub overlap: Duration,
+    pub keep_disabled: Duration,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self { every: None, settle: Duration::from_secs(60), overlap: DAY, keep_disabled: DAY }
+    }
+}
+
+/// `time` plus `duration`, or the end of time.
+pub fn after(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+fn before(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_sub(duration).unwrap_or(Timestamp::MIN)
+}
+
+/// Zero if `end` comes first.
+pub(super) fn between(start: Timestamp, end: Timestamp) -> Duration {
+    end.duration_since(start).try_into().unwrap_or_default()
+}
+
+/// RFC 3339 in whole seconds, as Kubernetes writes times.
+pub fn timestamp_text(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+impl Inputs {
+    fn lifetime(&self) -> Option<Duration> {
+        self.lifetime_seconds.map(|seconds| Duration::from_secs(seconds.into()))
+    }
+
+    /// The validity of a certificate made at `now`. It starts in the past, because Google's clock may be
+    /// behind ours, and that comes out of the lifetime, because an organisation's limit counts it.
+    pub(super) fn validity(&self, now: Timestamp) -> (Timestamp, Option<Timestamp>) {
+        let most = Duration::from_secs(120);
+        let start = before(now, self.lifetime().map_or(most, |lifetime| most.min(lifetime / 10)));
+        let start = Timestamp::from_second(start.as_second()).unwrap_or(start);
+        (start, self.lifetime().map(|lifetime| after(start, lifetime)))
+    }
+}
+
+/// A number in 0..1 that never changes for a resource, and is spread evenly over a fleet.
+fn spread(owner: &Owner) -> f64 {
+    let [.., a, b, c, d] = owner.digest();
+    f64::from(u32::from_be_bytes([a, b, c, d])) / (f64::from(u32::MAX) + 1.0)
+}
+
+impl Entry {
+    /// When two thirds of its validity are over.
+    pub(super) fn renewal(&self, owner: &Owner) -> Option<Timestamp> {
+        let start = self.public.valid_after;
+        let validity = self.public.valid_before.map(|end| between(start, end));
+        // An adopted key can be valid for longer than the spec's lifetime.
+        let span = validity.into_iter().chain(self.inputs.lifetime()).min()?;
+        Some(self.spread_if_overdue(after(start, span / 3 * 2), span, owner))
+    }
+
+    /// When its replacement must be started, to be published no later than `every` after it was.
+    pub(super) fn scheduled(&self, timings: &Timings, owner: &Owner) -> Option<Timestamp> {
+        let every = timings.every?;
+        let start =
+            if self.adopted_at.is_some() { self.public.valid_after.min(self.since) } else { self.since };
+        let early = every.mul_f64(JITTER * spread(owner)) + timings.settle;
+        Some(self.spread_if_overdue(after(start, every.saturating_sub(early)), every, owner))
+    }
+
+    /// A fleet that is adopted overdue must not all rotate at once.
+    fn spread_if_overdue(&self, due: Timestamp, period: Duration, owner: &Owner) -> Timestamp {
+        let Some(adopted_at) = self.adopted_at.filter(|adopted_at| due <= *adopted_at) else { return due };
+        let left = self.public.valid_before.map_or(Duration::MAX, |end| between(adopted_at, end) / 2);
+        after(adopted_at, period.mul_f64(JITTER).min(left).mul_f64(spread(owner)))
+    }
+
+    /// When this new key has worked for long enough to replace `live`. Neither may expire over the wait.
+    pub(super) fn settled(&self, proven_at: Timestamp, live: &Entry, timings: &Timings) -> Timestamp {
+        let own_limit = self.inputs.lifetime().map(|lifetime| lifetime / 6);
+        let live_limit = live.public.valid_before.map(|end| between(proven_at, end) / 2);
+        after(proven_at, own_limit.into_iter().chain(live_limit).fold(timings.settle, Duration::min))
+    }
+}
+
+impl Timings {
+    /// How many keys exist at once, at the most, when rotations follow one another on schedule.
+    pub fn keys_needed(&self, inputs: &Inputs, rules: Rules) -> u128 {
+        let lifetime = inputs.lifetime();
+        let by_schedule = self.every.map(|every| every.mul_f64(1.0 - JITTER).max(self.settle));
+        let by_renewal =
+            lifetime.map(|lifetime| (lifetime / 3 * 2) - (lifetime / 10).min(Duration::from_secs(120)));
+        let Some(period) = by_schedule.into_iter().chain(by_renewal).min() else { return 2 };
+        let disabled = if rules.can_disable { self.keep_disabled } else { Duration::ZERO };
+        let life = (self.settle + period + self.overlap + disabled).min(lifetime.unwrap_or(Duration::MAX));
+        life.as_millis() / period.as_millis().max(1) + 1
+    }
+}

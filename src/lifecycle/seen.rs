@@ -1,0 +1,115 @@
+//! What one pass has found out and done so far. Errors are values here, like any other answer.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    Address, Change, CloudError, Entry, Held, Identity, Keyring, Listing, Owner, Place, Proof, PublicHalf,
+    Target, TargetId,
+};
+use crate::key::{Fingerprint, PrivateKey};
+
+/// A keyring as it was read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stored {
+    pub keyring: Keyring,
+    /// The UID of its Secret.
+    pub uid: String,
+}
+
+/// One key on one target. A supplied key can be on two.
+pub type KeyRef = (TargetId, Fingerprint);
+
+impl Entry {
+    pub fn key_ref(&self) -> KeyRef {
+        (self.place.target.id(), self.public.fingerprint.clone())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Seen {
+    /// When the pass began.
+    pub started: Timestamp,
+    /// Each destination that the spec names or the keyring notes.
+    pub destinations: BTreeMap<Address, Result<Held, String>>,
+    pub resolved: Option<Result<Target, CloudError>>,
+    pub listings: BTreeMap<TargetId, Result<Listing, CloudError>>,
+    pub identities: BTreeMap<(TargetId, String), Result<Identity, CloudError>>,
+    pub proofs: BTreeMap<KeyRef, Result<Proof, CloudError>>,
+    /// The keys that other keyrings hold on the wanted target.
+    pub rivals: Option<Vec<(Owner, Fingerprint)>>,
+    pub predecessors: BTreeMap<Owner, Predecessor>,
+    /// By [`KeySource::fingerprint`](super::KeySource::fingerprint).
+    pub made: BTreeMap<Option<Fingerprint>, (PrivateKey, PublicHalf)>,
+    /// Room in the quota that no write has used yet.
+    pub reserved: BTreeMap<TargetId, Result<(), CloudError>>,
+    pub sends: BTreeMap<KeyRef, Sent>,
+    pub disabled: BTreeMap<(TargetId, String), Result<(), CloudError>>,
+    pub deleted: BTreeMap<(TargetId, String), Result<(), CloudError>>,
+    pub published: BTreeMap<(Address, u64), Result<(), String>>,
+    /// The outcome of each `Unpublish` and `Release`.
+    pub vacated: BTreeMap<Address, Result<(), String>>,
+    pub keyring_deleted: bool,
+}
+
+/// Another resource whose mark is on one of our destinations.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Predecessor {
+    pub living: bool,
+    pub stored: Option<Stored>,
+}
+
+/// An upload that this pass recorded in the keyring.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Sent {
+    pub deadline: Timestamp,
+    /// The entry's `sent_by` before this send.
+    pub previous: Option<Timestamp>,
+    /// The key's ID or the error, and when it came. `None` until the request is made.
+    pub answer: Option<(Result<String, CloudError>, Timestamp)>,
+}
+
+impl Seen {
+    pub fn new(started: Timestamp) -> Self {
+        Self { started, ..Self::default() }
+    }
+
+    /// Takes note of a `Save` that went through.
+    pub fn record_save(&mut self, changes: &[Change]) {
+        for change in changes {
+            match change {
+                Change::Staged { .. } => {
+                    self.made.clear();
+                    // A rival that staged at the same moment shows only in a survey from after our save.
+                    self.rivals = None;
+                }
+                Change::Sending { key, deadline, previous } => {
+                    self.sends
+                        .insert(key.clone(), Sent { deadline: *deadline, previous: *previous, answer: None });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn record_upload(
+        &mut self,
+        place: &Place,
+        key: &PublicHalf,
+        result: Result<String, CloudError>,
+        now: Timestamp,
+    ) {
+        self.reserved.remove(&place.target.id());
+        if let Some(sent) = self.sends.get_mut(&(place.target.id(), key.fingerprint.clone())) {
+            sent.answer = Some((result, now));
+        }
+    }
+
+    pub fn record_delete(&mut self, place: &Place, id: &str, result: Result<(), CloudError>) {
+        if place.target.rules.whole_set {
+            self.reserved.remove(&place.target.id());
+        }
+        self.deleted.insert((place.target.id(), id.into()), result);
+    }
+}

@@ -1,0 +1,175 @@
+//! The steps that [`decide`](super::decide) can ask for. Each has one effect at most.
+
+use jiff::Timestamp;
+
+use super::{Address, Fault, KeyRef, KeySet, Keyring, Outlook, Owner, Place, PublicHalf, State, TargetId};
+use crate::key::{Algorithm, Fingerprint, PrivateKey};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Find the target that the spec names. A recent answer will do if `may_recall`.
+    Resolve {
+        may_recall: bool,
+    },
+    /// List a target's keys. Any listing from within the last poll will do, unless `not_before` is given.
+    List {
+        place: Place,
+        not_before: Option<Timestamp>,
+    },
+    Identify {
+        place: Place,
+        id: String,
+    },
+    Prove {
+        place: Place,
+        id: String,
+        fingerprint: Fingerprint,
+        key: PrivateKey,
+    },
+    /// Find the keys that other keyrings hold on a target.
+    Survey(TargetId),
+    /// Find out whether another resource exists, and read its keyring.
+    ReadPredecessor(Owner),
+    /// Wait for room in the quota, so that a send leaves before its deadline.
+    Reserve(Place),
+    Make(Order),
+
+    AddFinalizer,
+    /// Create this empty keyring, then read everything again: the resource may have gone meanwhile.
+    CreateKeyring(Keyring),
+    /// Replace the keyring, if it is still the version that was read.
+    Save {
+        keyring: Keyring,
+        changes: Vec<Change>,
+    },
+    /// Replace a predecessor's keyring with this one, which names us as its heir.
+    ClaimPredecessor(Keyring),
+    DeletePredecessor(Owner),
+    Upload {
+        place: Place,
+        key: PublicHalf,
+        set: KeySet,
+        deadline: Timestamp,
+    },
+    /// Write the Active entry, whose revision this is, to a destination.
+    Publish {
+        address: Address,
+        revision: u64,
+    },
+    Unpublish(Address),
+    /// Take our owner reference off a destination, so that it outlives the resource.
+    Release(Address),
+    Disable {
+        place: Place,
+        id: String,
+    },
+    Delete {
+        place: Place,
+        id: String,
+        set: KeySet,
+        deadline: Timestamp,
+    },
+    /// Delete the keyring. `orphans` names the keys that stay in the cloud.
+    DeleteKeyring {
+        orphans: Vec<String>,
+    },
+    RemoveFinalizer,
+
+    /// The pass is over.
+    Rest(Outlook),
+}
+
+impl Step {
+    /// Whether the step may be decided on cached objects. Any other needs a fresh read first, of the
+    /// destinations, the keyring and the resource, in that order.
+    pub fn may_follow_caches(&self) -> bool {
+        matches!(
+            self,
+            Self::Resolve { .. }
+                | Self::List { .. }
+                | Self::Identify { .. }
+                | Self::Prove { .. }
+                | Self::Rest(_)
+        )
+    }
+}
+
+/// A key pair and its certificate, to be made off the async threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub source: KeySource,
+    pub valid_after: Timestamp,
+    pub valid_before: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeySource {
+    Generate(Algorithm),
+    /// The key exists, and needs only a certificate.
+    Existing(Fingerprint, PrivateKey),
+}
+
+impl KeySource {
+    /// What [`Seen::made`](super::Seen::made) files the result under.
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        match self {
+            Self::Generate(_) => None,
+            Self::Existing(fingerprint, _) => Some(fingerprint.clone()),
+        }
+    }
+}
+
+/// Something that a save makes true. Keys are named by [`Entry::label`](super::Entry::label).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Staged {
+        key: String,
+        target: String,
+        why: String,
+    },
+    /// An upload is recorded, and so may now be sent.
+    Sending {
+        key: KeyRef,
+        deadline: Timestamp,
+        previous: Option<Timestamp>,
+    },
+    Uploaded {
+        key: String,
+        target: String,
+    },
+    Proven {
+        key: String,
+    },
+    Adopted {
+        key: String,
+        from: String,
+    },
+    Moved {
+        key: String,
+        to: State,
+        why: String,
+    },
+    Faulted {
+        key: String,
+        fault: Fault,
+    },
+    Recovered {
+        key: String,
+    },
+    Disabled {
+        key: String,
+    },
+    Deleted {
+        key: String,
+    },
+    OverlapRestarted {
+        key: String,
+        because: Address,
+    },
+    Restored,
+    /// Something that a person should know about, once.
+    Warned {
+        reason: &'static str,
+        message: String,
+    },
+}

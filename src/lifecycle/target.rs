@@ -1,0 +1,243 @@
+//! Where public keys are registered, and what a cloud says about them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{self, CredentialSource, Grant};
+use crate::key::{Algorithm, Certificate, Fingerprint};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TargetKind {
+    ServiceAccount,
+    PoolProvider,
+}
+
+/// A target as a spec names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TargetRef {
+    pub kind: TargetKind,
+    /// An [`api::AccountName`] or an [`api::PoolProviderName`], as it displays.
+    pub spelling: String,
+    /// What [`Target::name`] will be, if the spelling already says.
+    pub name: Option<String>,
+}
+
+/// A target as the cloud knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub kind: TargetKind,
+    /// The account's lower-case email, or the pool provider's full name with the project's number.
+    pub name: String,
+    /// Tells a recreated target from the old one: the account's unique ID. Empty where there is none.
+    pub incarnation: String,
+    /// The real project, under which a 404 means something.
+    pub project: String,
+    pub rules: Rules,
+}
+
+/// How a target behaves. The protocol asks these, and never what kind of target it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rules {
+    /// How many keys it holds.
+    pub capacity: usize,
+    pub can_disable: bool,
+    /// Its keys are written as one set, with no version check. One resource owns the set, any write can undo
+    /// an earlier one, and so a missing key is put back.
+    pub whole_set: bool,
+}
+
+impl TargetKind {
+    pub fn is_permitted(self, name: &str, grant: &Grant) -> bool {
+        match self {
+            Self::ServiceAccount => grant.permits_account(name),
+            Self::PoolProvider => grant.permits_pool_provider(name),
+        }
+    }
+
+    /// The list in an `allow` rule that permits this kind.
+    pub fn allow_list(self) -> &'static str {
+        match self {
+            Self::ServiceAccount => "serviceAccounts",
+            Self::PoolProvider => "workloadIdentityPoolProviders",
+        }
+    }
+}
+
+/// Equal for two [`Target`]s exactly when they hold the same keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TargetId(pub String);
+
+impl Target {
+    pub fn id(&self) -> TargetId {
+        TargetId(format!("{}#{}", self.name, self.incarnation))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name && self.incarnation == other.incarnation
+    }
+}
+
+/// Names a provider config. The group, and the namespace of a namespaced config, are the resource's own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConfigRef {
+    /// `ClusterProviderConfig` or `ProviderConfig`.
+    pub kind: String,
+    pub name: String,
+}
+
+impl std::fmt::Display for ConfigRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+/// A target, and the way to it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Place {
+    pub target: Target,
+    /// The [`TargetRef::spelling`] that last resolved to the target, so that a settled pass need not ask again.
+    pub spelling: String,
+    pub config: ConfigRef,
+    /// Present exactly when the target is a pool provider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub federation: Option<Federation>,
+}
+
+/// How consumers sign in through a pool provider.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Federation {
+    pub issuer: String,
+    pub subject: String,
+    /// The lower-case email, or the unique ID, of the account that consumers impersonate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impersonate: Option<String>,
+    pub credential_source: CredentialSource,
+}
+
+/// The URLs that published entries send consumers to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    pub token: String,
+    pub sts: String,
+    /// A base, with no final slash.
+    pub iam_credentials: String,
+}
+
+impl From<&api::Endpoints> for Login {
+    fn from(endpoints: &api::Endpoints) -> Self {
+        Self {
+            token: endpoints.published_token().into(),
+            sts: endpoints.sts().into(),
+            iam_credentials: endpoints.iam_credentials().into(),
+        }
+    }
+}
+
+/// A public key, with all that the protocol needs to know about it worked out beforehand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PublicHalf {
+    pub fingerprint: Fingerprint,
+    pub algorithm: Algorithm,
+    pub certificate: Certificate,
+    pub serial: String,
+    pub valid_after: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_before: Option<Timestamp>,
+}
+
+/// One read of a target's user-managed keys. It may be stale by up to the consistency window.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listing {
+    /// A time no later than the request was sent.
+    pub started: Timestamp,
+    pub keys: Vec<ListedKey>,
+    /// Why none of them can sign in as the place says, if the target is switched off or set up otherwise.
+    pub unfit: Option<CloudError>,
+}
+
+impl Listing {
+    pub fn find(&self, id: &str) -> Option<&ListedKey> {
+        self.keys.iter().find(|key| key.id == id)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ListedKey {
+    pub id: String,
+    pub disabled: bool,
+    /// The cloud found the key exposed or compromised. It may still be enabled.
+    pub exposed: bool,
+    /// The cloud generated it, rather than someone uploading it.
+    pub cloud_made: bool,
+    pub valid_after: Option<Timestamp>,
+    /// `None` if it never expires.
+    pub valid_before: Option<Timestamp>,
+    /// Present if the list itself carries public keys.
+    pub identity: Option<Identity>,
+}
+
+/// Which public key stands behind a key ID.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// A key that cannot be read gets a fingerprint that matches nothing.
+    pub fingerprint: Fingerprint,
+    /// Present if the target keeps certificates, and the key is of a kind that we could hold.
+    pub certified: Option<PublicHalf>,
+}
+
+/// What a whole-set target must hold after a write. Other targets ignore it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct KeySet {
+    /// Each key with its ID, if it has one yet. An upload's own key is among them.
+    pub keep: Vec<(Option<String>, PublicHalf)>,
+    /// Keys of ours that the write may drop. A set that holds any other key is refused and left alone.
+    pub drop: Vec<Fingerprint>,
+}
+
+/// What came of signing in with a key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Proof {
+    Works,
+    /// The token endpoint turned the key down, in these words.
+    Refused(String),
+    /// The config asks for no exchange: a key counts as working once it is listed.
+    NotAttempted,
+}
+
+/// A cloud call that failed. The message gives the cause and the mend, and stays the same when the call is
+/// repeated, so that status is not rewritten.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{message}")]
+pub struct CloudError {
+    pub kind: CloudErrorKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CloudErrorKind {
+    /// The request was never sent, or was turned down: it changed nothing.
+    Refused,
+    /// Refused by a policy or a switch that a person must change, so quick retries are useless.
+    Forbidden,
+    /// Refused with a 403, which is also how a target that is gone or brand new can answer.
+    Denied,
+    /// Refused with a 404 under the real project, or the target is marked as deleted.
+    NotFound,
+    /// Refused because the cloud already has this public key.
+    AlreadyExists,
+    /// The request may have taken effect, or may yet: a timeout, a reset, a 5xx, an unreadable reply.
+    Unknown,
+}
+
+impl CloudError {
+    pub fn new(kind: CloudErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}

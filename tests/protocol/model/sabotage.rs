@@ -1,0 +1,173 @@
+//! The checks can fail: each test breaks the protocol in one way, and the model must find the harm.
+//!
+//! A break wraps `decide`, or changes the loop around it. The provider itself has no such switch.
+
+use Event::*;
+use provider_sakey::lifecycle::{Change, Desired, Outlook, Proof, Readiness, Seen, Stored, decide};
+
+use super::scenarios::*;
+use super::*;
+
+#[track_caller]
+fn assert_caught(promise: Promise, mut start: World, events: &[Event], faults: u8, wiring: Wiring) {
+    start.configure(|settings| settings.wiring = wiring);
+    match Scenario::new(start, events, faults).explore() {
+        Ok(states) => panic!("nothing was noticed in {states} states"),
+        Err((broken, story)) => {
+            assert_eq!(broken, promise, "{story}");
+            println!("{story}");
+        }
+    }
+}
+
+fn deciding(decide: fn(&Desired, Option<&Stored>, &Seen, Timestamp) -> Step) -> Wiring {
+    Wiring { decide, ..Wiring::SOUND }
+}
+
+#[test]
+fn uploading_before_saving_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| match decide(desired, stored, seen, now) {
+        Step::Save { keyring, changes } if changes.iter().any(is!(Change::Staged { .. })) => {
+            let entry = keyring.entries.last().unwrap().clone();
+            Step::Upload { place: entry.place, key: entry.public, set: Default::default(), deadline: now }
+        }
+        step => step,
+    });
+    assert_caught(Promise::SavedFirst, applied(ACCOUNT), &[], 0, wiring);
+}
+
+#[test]
+fn taking_a_403_for_gone_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| {
+        let mut seen = seen.clone();
+        for outcome in seen.deleted.values_mut() {
+            if outcome.as_ref().is_err_and(|error| error.kind == CloudErrorKind::Denied) {
+                *outcome = Ok(());
+            }
+        }
+        decide(desired, stored, &seen, now)
+    });
+    assert_caught(Promise::NothingLeaks, settled(ACCOUNT, &[Delete]), &[], 1, wiring);
+}
+
+#[test]
+fn skipping_the_overlap_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| {
+        let timings = Timings { overlap: Duration::ZERO, ..desired.timings };
+        decide(&Desired { timings, ..desired.clone() }, stored, seen, now)
+    });
+    assert_caught(Promise::NoOutage, rotating(ACCOUNT), &[], 0, wiring);
+}
+
+#[test]
+fn an_unconditional_keyring_write_is_caught() {
+    let wiring = Wiring { saves_conditionally: false, ..Wiring::SOUND };
+    assert_caught(Promise::NothingLeaks, rotating(ACCOUNT), &[], 1, wiring);
+}
+
+#[test]
+fn ready_before_publishing_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| match decide(desired, stored, seen, now) {
+        Step::Publish { .. } => Step::Rest(Outlook { readiness: Readiness::Available, ..Outlook::default() }),
+        step => step,
+    });
+    assert_caught(Promise::ReadyIsTrue, applied(ACCOUNT), &[], 0, wiring);
+}
+
+#[test]
+fn dropping_an_entry_that_is_in_doubt_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| match decide(desired, stored, seen, now) {
+        Step::Save { mut keyring, changes } if desired.deletion.is_some() => {
+            keyring.entries.retain(|entry| entry.id.is_some());
+            Step::Save { keyring, changes }
+        }
+        step => step,
+    });
+    assert_caught(Promise::NothingLeaks, in_doubt(ACCOUNT), &[Delete], 0, wiring);
+}
+
+#[test]
+fn publishing_without_a_proof_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| {
+        let mut seen = seen.clone();
+        let entries = stored.iter().flat_map(|stored| &stored.keyring.entries);
+        seen.proofs.extend(entries.map(|entry| (entry.key_ref(), Ok(Proof::Works))));
+        decide(desired, stored, &seen, now)
+    });
+    assert_caught(Promise::NoOutage, applied(ACCOUNT), &[], 0, wiring);
+}
+
+#[test]
+fn deleting_whatever_is_revoked_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| match (desired.revoked.first(), stored) {
+        (Some(id), Some(stored)) if seen.deleted.is_empty() => {
+            let place = stored.keyring.entries[0].place.clone();
+            Step::Delete { place, id: id.clone(), set: Default::default(), deadline: now }
+        }
+        _ => decide(desired, stored, seen, now),
+    });
+    let mut start = settled(ACCOUNT, &[]);
+    let (_, id) = start.add_their_key("x");
+    start.edit(|spec| _ = spec.revoked.insert(id));
+    assert_caught(Promise::OnlyOurOwn, start, &[], 0, wiring);
+}
+
+#[test]
+fn trusting_a_restored_keyring_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| {
+        let trusted = |stored: &Stored| Stored { uid: stored.keyring.keyring_uid.clone(), ..stored.clone() };
+        decide(desired, stored.map(trusted).as_ref(), seen, now)
+    });
+    let mut start = applied(ACCOUNT);
+    start.run_to(is!(Step::Upload { .. }));
+    start.happen(Backup);
+    start.settle();
+    start.happen(Revoke);
+    start.edit(|spec| spec.material_is_missing = true);
+    start.run_for(WINDOW * 2);
+    start.happen(RestoreCluster);
+    assert_caught(Promise::OnlyOurOwn, start, &[], 0, wiring);
+}
+
+#[test]
+fn never_retiring_a_key_is_caught() {
+    let wiring = deciding(|desired, stored, seen, now| match decide(desired, stored, seen, now) {
+        Step::Disable { .. } => Step::Rest(Outlook::default()),
+        step => step,
+    });
+    assert_caught(Promise::Settles, rotating(ACCOUNT), &[], 0, wiring);
+}
+
+#[test]
+fn a_send_with_no_deadline_is_caught() {
+    let wiring = Wiring { keeps_deadlines: false, ..Wiring::SOUND };
+    let mut start = applied(ACCOUNT);
+    start.run_to(is!(Step::Upload { .. }));
+    start.happen(Delete);
+    assert_caught(Promise::NothingLeaks, start, &[], 1, wiring);
+}
+
+#[test]
+fn an_unconditional_write_of_a_destination_is_caught() {
+    let wiring = Wiring { publishes_conditionally: false, ..Wiring::SOUND };
+    assert_caught(Promise::NoOutage, settled(ACCOUNT, &[Keeper(1), Reformat]), &[], 1, wiring);
+}
+
+#[test]
+fn reading_the_keyring_only_before_a_deletion_is_seen_is_caught() {
+    let wiring = Wiring { reads_again_after_an_edit: false, ..Wiring::SOUND };
+    assert_caught(Promise::Settles, applied(ACCOUNT), &[Delete], 1, wiring);
+}
+
+#[test]
+fn writing_on_the_word_of_a_cache_is_caught() {
+    let wiring = Wiring { read_order: &[Object::Keyring, Object::Resource], ..Wiring::SOUND };
+    let mut start = about_to_retire(ACCOUNT);
+    start.edit(|spec| spec.timings.overlap = GRAIN * 4);
+    start.run_for(GRAIN);
+    start.happen(RestoreSecret);
+    start.sleep(GRAIN);
+    // The cache has been stuck since before the Secret fell behind.
+    start.cached.secrets[0] = Secret::of(start.keyring(), start.spec(), Route::Connection).map(Into::into);
+    assert_caught(Promise::NoOutage, start, &[], 1, wiring);
+}

@@ -1,0 +1,417 @@
+//! What each edit of the spec does: rotate, republish, reschedule, act at once, or nothing.
+
+use provider_sakey::api::WhenDisabled;
+use provider_sakey::key::Algorithm;
+
+use super::prelude::*;
+
+type Edit = fn(&mut Resource);
+
+#[test]
+fn these_edits_rotate_exactly_once() {
+    let edits: [Edit; 6] = [
+        |spec| spec.target = OTHER_ACCOUNT,
+        |spec| spec.target = POOL,
+        |spec| spec.inputs.algorithm = Algorithm::Rsa4096,
+        |spec| _ = spec.inputs.keepers.insert("a".into(), "b".into()),
+        |spec| spec.inputs.lifetime_seconds = Some(86_400),
+        |spec| spec.supplied = Some("s1".into()),
+    ];
+    for edit in edits {
+        let mut world = World::ready(|_| {});
+        world.edit(edit);
+        world.pass();
+        assert!(
+            matches!(&world.outlook.progress, Progress::UnderWay(why) if why.contains("rotation.settle"))
+        );
+        world.run_for(HOUR * 3);
+        assert_eq!(world.count(is!(Step::Upload { .. })), 1);
+        assert_eq!(world.cloud_keys(), world.published()[..1]);
+        assert_ne!(world.published()[0], "id-k1");
+        assert_eq!(world.keyring().entries[0].public.algorithm, world.spec().inputs.algorithm);
+        assert!(world.was_always_ready() && world.outlook.progress == Progress::Matched);
+        assert!(world.warnings().is_empty());
+    }
+}
+
+#[test]
+fn each_step_of_a_rotation_comes_when_it_is_due() {
+    let mut world = World::ready(|spec| {
+        spec.timings =
+            Timings { every: None, settle: SECOND * 70, overlap: SECOND * 500, keep_disabled: SECOND * 90 };
+    });
+    world.happen(Event::Keeper(1));
+    let start = world.now;
+    world.settle();
+    let seconds = |pick: fn(&Step) -> bool| -> Vec<_> {
+        world.times(pick).iter().map(|time| time.duration_since(start).as_secs()).collect()
+    };
+    assert_eq!(seconds(is!(Step::Upload { .. })), [0]);
+    assert_eq!(seconds(is!(Step::Prove { .. })), [0, 70]);
+    assert_eq!(seconds(is!(Step::Publish { .. })), [70, 70]);
+    assert_eq!(seconds(is!(Step::Disable { .. })), [570]);
+    assert_eq!(seconds(is!(Step::Delete { .. })), [660]);
+    let told: Vec<_> = (world.changes())
+        .map(|change| match change {
+            Change::Moved { to, .. } => format!("{to:?}"),
+            other => format!("{other:?}").split(' ').next().unwrap().to_lowercase(),
+        })
+        .collect();
+    assert_eq!(
+        told.join(" "),
+        "staged sending uploaded proven Retiring Active Disabled disabled Deleting deleted"
+    );
+}
+
+#[test]
+fn a_new_key_settles_whenever_consumers_hold_one_that_works() {
+    let causes: [fn(&mut World); 2] = [
+        |world| [Event::StoreDown, Event::Keeper(1)].into_iter().for_each(|event| world.happen(event)),
+        |world| world.apply(Resource { target: OTHER_ACCOUNT, ..world.spec().clone() }),
+    ];
+    for cause in causes {
+        let mut world = World::ready(|_| {});
+        cause(&mut world);
+        world.run_for(MINUTE - SECOND);
+        assert_eq!(world.published()[0], "id-k1");
+        world.run_for(SECOND * 2);
+        assert_eq!(world.published()[0], "id-k2");
+    }
+}
+
+#[test]
+fn the_private_half_is_dropped_once_a_key_is_replaced() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.run_for(MINUTE * 2);
+    assert_eq!(
+        world.keyring().entries.iter().map(|e| e.private_key.is_some()).collect::<Vec<_>>(),
+        [false, true]
+    );
+}
+
+#[test]
+fn these_edits_republish_the_same_key() {
+    let edits: [(&str, Edit); 3] = [
+        (ACCOUNT, |spec| spec.recipe = "pkcs12"),
+        (ACCOUNT, |spec| spec.token_url = "elsewhere"),
+        (POOL, |spec| spec.subject = "another"),
+    ];
+    for (target, edit) in edits {
+        let mut world = World::ready(|spec| spec.target = target);
+        world.edit(edit);
+        world.settle();
+        assert_eq!(world.count(is!(Step::Publish { .. })), 2);
+        assert_eq!(world.count(is!(Step::Prove { .. })), usize::from(target == POOL));
+        assert_eq!(world.cloud_writes(), 0);
+    }
+}
+
+#[test]
+fn a_new_destination_gets_the_live_key() {
+    let mut world = World::ready(|spec| spec.routes.truncate(1));
+    world.happen(Event::AddStore);
+    world.settle();
+    assert_eq!(world.published(), ["id-k1"; 2]);
+}
+
+#[test]
+fn these_edits_make_no_key_and_change_no_secret() {
+    let edits: [Edit; 4] = [
+        |spec| spec.target = ACCOUNT_BY_NUMBER,
+        |spec| (spec.config, spec.token_url) = ("another", "elsewhere"),
+        |spec| spec.pin = Some(Pin { query: "a selector".into(), account: ACCOUNT.into() }),
+        |spec| spec.external_name = Some("nonsense".into()),
+    ];
+    for edit in edits {
+        let mut world = World::ready(|_| {});
+        world.edit(edit);
+        world.settle();
+        assert_eq!(world.writes(), world.count(is!(Step::Save { .. })));
+        assert!(world.count(is!(Step::Resolve { .. })) <= 1);
+        let keyring = world.keyring();
+        assert_eq!(keyring.pin, world.spec().pin);
+        assert_eq!(keyring.entries[0].place.config.name, world.spec().config);
+        assert_eq!(keyring.destinations[1].config.name, world.spec().config);
+    }
+}
+
+#[test]
+fn timings_can_be_edited_while_they_run() {
+    let mut world = World::ready(|_| {});
+    world.edit(|spec| spec.timings.every = Some(DAY));
+    world.pass();
+    assert!(world.outlook.next_rotation.is_some_and(|due| due > after(world.now, HOUR * 21)));
+    assert_eq!(world.outlook.wake, world.outlook.next_rotation);
+    assert_eq!(world.writes(), 0);
+
+    world.happen(Event::Keeper(1));
+    world.run_for(MINUTE * 10);
+    world.edit(|spec| spec.timings.overlap = MINUTE);
+    world.run_for(MINUTE * 2);
+    assert_eq!(world.states()[0], ("k1", Disabled));
+    world.edit(|spec| spec.timings.keep_disabled = MINUTE);
+    world.pass();
+    assert_eq!(world.cloud_keys(), ["id-k2"]);
+}
+
+#[test]
+fn with_keep_disabled_at_zero_a_key_is_never_disabled() {
+    let mut world = World::ready(|spec| spec.timings.keep_disabled = std::time::Duration::ZERO);
+    world.happen(Event::Keeper(1));
+    world.settle();
+    assert_eq!(world.count(is!(Step::Disable { .. })), 0);
+    assert!(!world.changes().any(is!(Change::Moved { to: Disabled, .. })));
+}
+
+#[test]
+fn an_old_key_that_cannot_be_disabled_is_reported_unless_it_is_gone() {
+    let mut world = World::ready(|_| {});
+    world.cloud.failing.insert(Call::Disable, CloudErrorKind::NotFound);
+    world.happen(Event::Keeper(1));
+    world.run_for(HOUR * 3);
+    world.assert_problem("NotFound");
+    assert_eq!(world.states()[0], ("k1", Disabled));
+
+    let mut moved = world.clone();
+    moved.happen(Event::MoveTo(OTHER_ACCOUNT));
+    moved.delete_target(ACCOUNT);
+    moved.settle();
+
+    world.cloud.holders[0].keys.remove(0);
+    world.settle();
+}
+
+#[test]
+fn a_revoked_key_is_deleted_before_its_replacement_exists() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Revoke);
+    world.run_to(is!(Step::Make(_)));
+    assert!(world.cloud_keys().is_empty());
+    world.pass();
+    assert_eq!(world.published(), ["id-k2"; 2]);
+    world.settle();
+    assert!(world.warnings().is_empty());
+}
+
+#[test]
+fn a_revoked_key_is_replaced_at_once_even_while_an_older_one_still_works() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.run_for(WINDOW);
+    world.happen(Event::Revoke);
+    world.pass();
+    assert_eq!(world.published(), ["id-k3"; 2]);
+}
+
+#[test]
+fn revoking_an_old_key_ends_its_overlap_and_makes_no_new_one() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.run_for(MINUTE * 2);
+    world.edit(|spec| _ = spec.revoked.insert("id-k1".into()));
+    world.pass();
+    assert_eq!(world.states(), [("k2", Active)]);
+}
+
+#[test]
+fn a_revocation_needs_no_other_part_of_the_spec() {
+    let edits: [Edit; 2] = [|spec| spec.allowed = false, |spec| spec.material_is_missing = true];
+    for edit in edits {
+        let mut world = World::ready(|_| {});
+        world.edit(edit);
+        world.happen(Event::Revoke);
+        world.pass();
+        assert!(world.cloud_keys().is_empty() && !world.is_ready() && !world.outlook.problems.is_empty());
+    }
+}
+
+#[test]
+fn revoking_someone_elses_key_gets_a_warning_and_no_cloud_call() {
+    let mut world = World::ready(|_| {});
+    let (_, id) = world.add_their_key("x");
+    world.edit(|spec| _ = spec.revoked.insert(id));
+    world.settle();
+    assert_eq!(world.warnings(), ["UnknownRevokedKey"]);
+    assert_eq!(world.writes(), 0);
+}
+
+#[test]
+fn a_revert_half_way_keeps_the_live_key() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.run_for(SECOND * 30);
+    world.happen(Event::Keeper(0));
+    world.settle();
+    assert_eq!(world.cloud_keys(), ["id-k1"]);
+    assert_eq!(world.count(is!(Step::Publish { .. })), 0);
+}
+
+#[test]
+fn edits_that_come_faster_than_rotations_never_cost_the_live_key() {
+    for pause in [SECOND * 10, SECOND * 70] {
+        let mut world = World::ready(|_| {});
+        for value in 1..15 {
+            world.happen(Event::Keeper(value));
+            world.run_for(pause);
+        }
+        world.settle();
+        assert!(world.was_always_ready());
+    }
+}
+
+#[test]
+fn a_supplied_key_is_never_staged_twice_for_one_target() {
+    let mut world = World::ready(|spec| spec.supplied = Some("s1".into()));
+    world.happen(Event::Supply("s2"));
+    for wait in [MINUTE * 2, HOUR * 3] {
+        world.run_for(wait);
+        let mut reverted = world.clone();
+        reverted.happen(Event::Supply("s1"));
+        reverted.run_for(WINDOW);
+        reverted.assert_problem("this resource has used and replaced or withdrawn");
+        assert_eq!(reverted.published(), ["id-s2"; 2]);
+    }
+    world.happen(Event::MoveTo(OTHER_ACCOUNT));
+    world.settle();
+    assert_eq!(world.published(), ["id-s2"; 2]);
+}
+
+#[test]
+fn after_a_supplied_key_is_revoked_it_waits_for_a_new_one() {
+    let mut world = World::ready(|spec| spec.supplied = Some("s1".into()));
+    world.happen(Event::Revoke);
+    world.run_for(HOUR);
+    assert!(matches!(&world.outlook.readiness, Readiness::Unavailable(why) if why.contains("put a new key")));
+    world.happen(Event::Supply("s2"));
+    world.settle();
+}
+
+#[test]
+fn a_supplied_key_that_its_owner_has_uploaded_is_taken_as_it_is() {
+    let mut world = World::new(|spec| spec.supplied = Some("s1".into()));
+    world.add_their_key("s1");
+    let (mut disabled, mut revoked) = (world.clone(), world.clone());
+    world.settle();
+    assert_eq!((world.published(), world.cloud_writes()), (["their-s1"; 2], 0));
+
+    disabled.cloud.holders[0].keys[0].disabled = true;
+    revoked.edit(|spec| _ = spec.revoked.insert("their-s1".into()));
+    for mut world in [disabled, revoked] {
+        world.pass();
+        world.assert_problem("is disabled or revoked as their-s1");
+    }
+}
+
+#[test]
+fn a_copy_of_a_supplied_key_in_another_certificate_is_not_ours_to_delete() {
+    let mut world = World::new(|spec| spec.supplied = Some("s1".into()));
+    world.botch(is!(Step::Upload { .. }), Mishap::Late);
+    world.add_their_key("s1");
+    world.run_for(WINDOW * 3);
+    assert_eq!(world.cloud_keys(), ["their-s1", "id-s1"]);
+}
+
+#[test]
+fn a_live_key_that_is_disabled_is_held_or_replaced_as_the_spec_says() {
+    for (when_disabled, exposed, is_replaced) in [
+        (None, false, false),
+        (None, true, true),
+        (Some(WhenDisabled::Hold), true, false),
+        (Some(WhenDisabled::Replace), false, true),
+    ] {
+        let mut world =
+            World::ready(|spec| (spec.when_disabled, spec.timings.every) = (when_disabled, Some(HOUR)));
+        world.in_console(|keys, index| (keys[index].disabled, keys[index].exposed) = (true, exposed));
+        world.run_for(MINUTE + SECOND);
+        assert_eq!(world.is_ready(), is_replaced);
+        if !is_replaced {
+            world.run_for(HOUR);
+            assert_eq!((world.warnings(), world.cloud_writes()), (vec!["KeyHeld"], 0));
+            assert!(matches!(world.outlook.progress, Progress::Restricted(_)));
+            assert!(
+                matches!(&world.outlook.readiness, Readiness::Unavailable(why) if why.contains("is held"))
+            );
+            let advice = if exposed { "revokedKeyIds" } else { "enable it" };
+            assert!(world.outlook.warnings[0].message.contains(advice));
+            world.in_console(|keys, index| keys[index].disabled = false);
+            world.run_for(MINUTE + SECOND);
+            assert!(world.is_ready());
+        }
+    }
+}
+
+#[test]
+fn an_exposed_key_that_still_works_gets_a_warning() {
+    let mut world = World::ready(|_| {});
+    world.in_console(|keys, index| keys[index].exposed = true);
+    world.settle();
+    assert_eq!((world.warnings(), world.writes()), (vec!["KeyExposed"], 0));
+}
+
+#[test]
+fn a_target_that_is_not_allowed_gets_no_key_and_is_not_even_looked_up() {
+    for (target, lookups) in [(ACCOUNT, 0), (POOL, 0), (ACCOUNT_BY_NUMBER, 1)] {
+        let mut world = World::new(|spec| (spec.target, spec.allowed) = (target, false));
+        world.pass();
+        world.assert_problem(&format!("does not allow this resource a key for {target}"));
+        world.assert_problem(if target == POOL {
+            "workloadIdentityPoolProviders"
+        } else {
+            "serviceAccounts"
+        });
+        assert_eq!(world.steps().count(), lookups + 1);
+    }
+}
+
+#[test]
+fn losing_permission_half_way_withdraws_the_new_key_and_keeps_the_live_one() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.pass();
+    world.edit(|spec| spec.allowed = false);
+    world.run_for(WINDOW);
+    assert_eq!(world.cloud_keys(), ["id-k1"]);
+    assert!(world.was_always_ready());
+}
+
+#[test]
+fn a_broken_reference_or_config_costs_no_key_and_does_not_block_deletion() {
+    let edits: [Edit; 2] = [|spec| spec.config_is_missing = true, |spec| spec.material_is_missing = true];
+    for edit in edits {
+        let mut world = World::ready(|_| {});
+        world.edit(edit);
+        world.run_for(WINDOW);
+        world.assert_problem("is missing");
+        assert!(world.was_always_ready() && world.writes() == 0);
+        world.happen(Event::Delete);
+        world.settle();
+    }
+}
+
+#[test]
+fn of_the_withdrawn_keys_only_old_ones_that_nobody_can_name_again_are_forgotten() {
+    let mut world = World::ready(|spec| _ = spec.revoked.insert("1".into()));
+    let target = world.keyring().entries[0].place.target.id();
+    let withdrawn = |number: usize| Withdrawn {
+        fingerprint: provider_sakey::key::Fingerprint(number.to_string()),
+        target: target.clone(),
+        id: Some(number.to_string()),
+        supplied: number == 0,
+    };
+    world.objects.keyring.as_mut().unwrap().keyring.withdrawn = (0..257).map(withdrawn).collect();
+    for (keeper, oldest) in [(1, [0, 1, 2]), (2, [0, 1, 3])] {
+        world.happen(Event::Keeper(keeper));
+        world.settle();
+        assert_eq!(world.keyring().withdrawn.len(), 258);
+        assert_eq!(world.keyring().withdrawn[..3], oldest.map(withdrawn));
+    }
+}
+
+#[test]
+fn a_key_that_does_not_work_says_why() {
+    let world = World::ready(|spec| spec.inputs.lifetime_seconds = Some(3_600));
+    let entry = Entry { state: Disabled, ..world.keyring().entries[0].clone() };
+    assert_eq!(entry.failure(world.now), "key id-k1 is being withdrawn");
+    assert_eq!(entry.failure(after(world.now, HOUR)), "key id-k1 has expired");
+}

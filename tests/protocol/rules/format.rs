@@ -1,0 +1,94 @@
+//! The keyring as a stored format.
+//!
+//! `fixtures/keyring-v1.json` must never be edited: clusters hold records like it. Its key was made for this test,
+//! and is registered nowhere.
+
+use provider_sakey::api::KeyParameters;
+use provider_sakey::publish::entries::{Recipe, find_key, render};
+use serde_json::{Value, json};
+
+use super::prelude::*;
+
+const V1: &[u8] = include_bytes!("../fixtures/keyring-v1.json");
+
+fn edited(edit: impl FnOnce(&mut Value)) -> Result<Keyring, KeyringError> {
+    let mut record = serde_json::from_slice(V1).unwrap();
+    edit(&mut record);
+    Keyring::decode(record.to_string().as_bytes())
+}
+
+#[test]
+fn a_keyring_of_version_1_opens_and_loses_no_field() {
+    let keyring = Keyring::decode(V1).unwrap();
+    let states: Vec<_> = keyring.entries.iter().map(|entry| entry.state).collect();
+    assert_eq!(states, [Deleting, Disabled, Retiring, Retiring, Active, Uploaded, Staged]);
+    let written: Value = serde_json::from_slice(&keyring.encode()).unwrap();
+    assert!(written == serde_json::from_slice::<Value>(V1).unwrap());
+}
+
+#[test]
+fn a_keyring_keeps_its_name() {
+    assert_eq!(
+        Keyring::decode(V1).unwrap().owner.keyring_name(),
+        "sakey-keyring-4e8fa17d0671c56f79a7153a163b87637d9224b6"
+    );
+    let named =
+        |namespace: &str, name: &str| Owner { namespace: namespace.into(), ..owner(name) }.keyring_name();
+    assert_ne!(named("ab", "c"), named("a", "bc"));
+}
+
+#[test]
+fn the_live_key_of_a_version_1_keyring_can_be_published_and_signs() {
+    let keyring = Keyring::decode(V1).unwrap();
+    let live = keyring.active().unwrap();
+    let entries = render(&Recipe::new(&KeyParameters::default(), None, None), live).unwrap();
+    let key = find_key(&entries, None).unwrap().key;
+    assert_eq!(key.public_key().unwrap().fingerprint(), live.public.fingerprint);
+    assert_eq!(live.public.certificate.public_key().unwrap().fingerprint(), live.public.fingerprint);
+    assert_eq!(live.public.certificate.serial().unwrap(), live.public.serial);
+    key.sign_jwt("id", &json!({})).unwrap();
+}
+
+#[test]
+fn a_version_1_keyring_is_acted_on() {
+    let keyring = Keyring { heir: None, ..Keyring::decode(V1).unwrap() };
+    let mut world = World::new(|spec| {
+        (spec.owner, spec.has_finalizer) = (keyring.owner.clone(), true);
+        spec.inputs = keyring.active().unwrap().inputs.clone();
+    });
+    for entry in &keyring.entries {
+        let holder = world.cloud.holder_of(&entry.place.target);
+        let key = entry.id.clone().map(|id| Key::new(id, entry.public.clone()));
+        world.cloud.holders[holder].keys.extend(key);
+        let life = world.ledger.life_mut(&entry.key_ref());
+        (life.ours, life.saved, life.proven) = (true, true, entry.proven_at.is_some());
+    }
+    world.set_keyring(Some(Stored { uid: keyring.keyring_uid.clone(), keyring }));
+    world.audit();
+    world.settle();
+    assert_eq!((world.published(), world.cloud_keys()), (["id-5"; 2], vec!["id-5"]));
+    assert_eq!(world.objects.secrets[0].as_ref().unwrap().entries["key.json"].expose(), b"as it was adopted");
+}
+
+#[test]
+fn a_version_from_the_future_is_refused_whatever_else_it_holds() {
+    assert_eq!(edited(|record| record["version"] = json!(2)), Err(KeyringError::FromTheFuture(2)));
+    assert_eq!(Keyring::decode(br#"{"version": 7, "keys": {}}"#), Err(KeyringError::FromTheFuture(7)));
+}
+
+#[test]
+fn a_damaged_keyring_is_refused_and_not_quoted() {
+    let edits: [fn(&mut Value); 6] = [
+        |record| record["version"] = json!("PRIVATE"),
+        |record| record["version"] = json!(0),
+        |record| record["entries"][4]["state"] = json!("PRIVATE"),
+        |record| record["entries"][4]["since"] = json!("PRIVATE"),
+        |record| record["destinations"][0]["kept"]["entries"]["key.json"] = json!("PRIVATE!"),
+        |record| _ = record.as_object_mut().unwrap().remove("owner"),
+    ];
+    let cut_short = (0..V1.trim_ascii_end().len()).step_by(499).map(|length| Keyring::decode(&V1[..length]));
+    for outcome in edits.into_iter().map(edited).chain(cut_short) {
+        let error = outcome.unwrap_err();
+        assert!(matches!(error, KeyringError::Damaged { .. }) && !error.to_string().contains("PRIVATE"));
+    }
+}

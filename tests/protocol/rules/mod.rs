@@ -1,0 +1,18 @@
+//! One scripted test for each rule of the protocol. The world checks the promises at every step of each.
+
+mod destinations;
+mod edits;
+mod federation;
+mod format;
+mod losing;
+mod policies;
+mod schedules;
+mod unsure;
+
+mod prelude {
+    pub use provider_sakey::lifecycle::State::*;
+    pub use provider_sakey::lifecycle::*;
+
+    pub use crate::is;
+    pub use crate::world::*;
+}

@@ -1,0 +1,267 @@
+//! A cloud with both kinds of target, whose reads can be stale and whose requests can land late.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use provider_sakey::key::{Algorithm, Fingerprint, PrivateKey};
+use provider_sakey::lifecycle::*;
+
+use super::Shared;
+
+pub const ACCOUNT: &str = "billing@p.example";
+pub const OTHER_ACCOUNT: &str = "audit@p.example";
+/// Another spelling of [`ACCOUNT`], which only the cloud can resolve.
+pub const ACCOUNT_BY_NUMBER: &str = "1001";
+pub const POOL: &str = "pools/one";
+pub const OTHER_POOL: &str = "pools/two";
+
+/// Keys are never parsed here, so a name can stand for both halves.
+pub fn private_key(name: &str) -> PrivateKey {
+    serde_json::from_value(name.into()).unwrap()
+}
+
+pub fn public_half(name: &str, serial: String, valid_after: Timestamp) -> PublicHalf {
+    PublicHalf {
+        fingerprint: Fingerprint(name.into()),
+        algorithm: Algorithm::Rsa2048,
+        certificate: serde_json::from_value(name.into()).unwrap(),
+        serial,
+        valid_after,
+        valid_before: None,
+    }
+}
+
+pub fn error(kind: CloudErrorKind) -> CloudError {
+    CloudError::new(kind, format!("the cloud says {kind:?}"))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Call {
+    Resolve,
+    List,
+    Identify,
+    Prove,
+    Reserve,
+    Upload,
+    Disable,
+    Delete,
+}
+
+/// What an account does with a certificate that it already has. Google doesn't say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub enum Duplicates {
+    /// Every upload makes a key with an ID of its own.
+    #[default]
+    Kept,
+    /// It answers "already exists". The ID follows from the certificate.
+    Refused,
+    /// It answers with the key that it has. The ID follows from the certificate.
+    Merged,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Key {
+    pub id: String,
+    pub public: Shared<PublicHalf>,
+    pub disabled: bool,
+    pub exposed: bool,
+    pub cloud_made: bool,
+}
+
+impl Key {
+    pub fn new(id: String, public: PublicHalf) -> Self {
+        Self { id, public: public.into(), disabled: false, exposed: false, cloud_made: false }
+    }
+
+    pub fn works(&self, now: Timestamp) -> bool {
+        !self.disabled && self.public.valid_before.is_none_or(|end| now < end)
+    }
+}
+
+/// An account or a pool provider.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Holder {
+    pub target: Target,
+    pub id: TargetId,
+    pub exists: bool,
+    pub keys: Vec<Key>,
+    /// What a stale read can still show, oldest first.
+    pub past: Vec<Past>,
+    /// Every ID that was handed out.
+    issued: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Past {
+    keys: Vec<Key>,
+    /// A window after the request that changed it was sent.
+    until: Timestamp,
+    /// The token endpoint no longer shows it, though a list can.
+    pub only_in_lists: bool,
+}
+
+impl Holder {
+    pub fn new(name: &str, incarnation: &str) -> Self {
+        let (kind, rules) = match name.contains('@') {
+            true => (TargetKind::ServiceAccount, Rules { capacity: 10, can_disable: true, whole_set: false }),
+            false => (TargetKind::PoolProvider, Rules { capacity: 8, can_disable: false, whole_set: true }),
+        };
+        let target =
+            Target { kind, name: name.into(), incarnation: incarnation.into(), project: "p".into(), rules };
+        Self { id: target.id(), target, exists: true, keys: Vec::new(), past: Vec::new(), issued: Vec::new() }
+    }
+
+    pub fn change(&mut self, shows_by: Timestamp, edit: impl FnOnce(&mut Vec<Key>)) {
+        let keys = self.keys.clone();
+        edit(&mut self.keys);
+        if keys != self.keys {
+            self.past.push(Past { keys, until: shows_by, only_in_lists: false });
+        }
+    }
+
+    pub fn listed(&self, key: &Key) -> ListedKey {
+        let whole_set = self.target.rules.whole_set;
+        ListedKey {
+            id: key.id.clone(),
+            disabled: key.disabled,
+            exposed: key.exposed,
+            cloud_made: key.cloud_made,
+            valid_after: Some(key.public.valid_after).filter(|_| !whole_set),
+            valid_before: key.public.valid_before.filter(|_| !whole_set),
+            identity: whole_set.then(|| self.identity(key)),
+        }
+    }
+
+    pub fn identity(&self, key: &Key) -> Identity {
+        let certified = (!self.target.rules.whole_set).then(|| (*key.public).clone());
+        Identity { fingerprint: key.public.fingerprint.clone(), certified }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Write {
+    Upload(Shared<PublicHalf>),
+    Disable(String),
+    Delete(String),
+    /// A whole set, and the ID to answer with.
+    Replace(Vec<Key>, String),
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Request {
+    pub holder: usize,
+    pub write: Write,
+    pub shows_by: Timestamp,
+    /// The keyring has changed since this was decided.
+    pub overtaken: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Cloud {
+    pub holders: Vec<Shared<Holder>>,
+    pub in_flight: Vec<Request>,
+    pub duplicates: Duplicates,
+    /// Reads show a change only this long before the window ends. `None` shows it at once.
+    pub reads_lag: Option<Duration>,
+    /// The same for signing in.
+    pub logins_lag: Option<Duration>,
+    /// Calls that fail until further notice.
+    pub failing: BTreeMap<Call, CloudErrorKind>,
+    /// The config says `proof: Visible`.
+    pub skips_proof: bool,
+    /// The token endpoint turns every key down, as it does for a disabled account.
+    pub refuses_logins: bool,
+}
+
+impl Default for Cloud {
+    fn default() -> Self {
+        Self {
+            holders: [ACCOUNT, OTHER_ACCOUNT, POOL, OTHER_POOL]
+                .map(|name| Holder::new(name, "1").into())
+                .into(),
+            in_flight: Vec::new(),
+            duplicates: Duplicates::default(),
+            reads_lag: None,
+            logins_lag: None,
+            failing: BTreeMap::new(),
+            skips_proof: false,
+            refuses_logins: false,
+        }
+    }
+}
+
+impl Cloud {
+    /// The newest holder of this name.
+    pub fn named(&self, spelling: &str) -> usize {
+        let name = if spelling == ACCOUNT_BY_NUMBER { ACCOUNT } else { spelling };
+        self.holders.iter().rposition(|holder| holder.target.name == name).unwrap()
+    }
+
+    pub fn holder_of(&self, target: &Target) -> usize {
+        self.holders.iter().position(|holder| holder.target.is(target)).unwrap()
+    }
+
+    /// The keys that a read shows. `stale` picks one of the holder's past states.
+    pub fn read(&self, holder: usize, call: Call, stale: Option<usize>, now: Timestamp) -> &[Key] {
+        let holder = &self.holders[holder];
+        let lag = if call == Call::Prove { self.logins_lag } else { self.reads_lag };
+        let lagging = || holder.past.iter().find(|past| lag.is_some_and(|lag| after(now, lag) < past.until));
+        stale
+            .and_then(|index| holder.past.get(index))
+            .or_else(lagging)
+            .map_or(&holder.keys, |past| &past.keys)
+    }
+
+    pub fn apply(&mut self, request: &Request) -> Result<String, CloudError> {
+        let (duplicates, holder) = (self.duplicates, &mut *self.holders[request.holder]);
+        if !holder.exists {
+            return Err(error(CloudErrorKind::NotFound));
+        }
+        let mut keys = holder.keys.clone();
+        let position = |id| keys.iter().position(|key| key.id == id).ok_or(error(CloudErrorKind::NotFound));
+        let id = match &request.write {
+            Write::Upload(public) => {
+                let mut id = format!("id-{}", public.fingerprint);
+                while duplicates == Duplicates::Kept && holder.issued.contains(&id) {
+                    id.push('+');
+                }
+                match (position(id.as_str()), duplicates) {
+                    (Ok(_), Duplicates::Merged) => return Ok(id),
+                    (Ok(_), _) => return Err(error(CloudErrorKind::AlreadyExists)),
+                    _ if keys.len() >= holder.target.rules.capacity => {
+                        return Err(error(CloudErrorKind::Refused));
+                    }
+                    _ => keys.push(Key::new(id.clone(), (**public).clone())),
+                }
+                holder.issued.push(id.clone());
+                id
+            }
+            Write::Disable(id) => {
+                let index = position(id)?;
+                keys[index].disabled = true;
+                id.clone()
+            }
+            Write::Delete(id) => keys.remove(position(id)?).id,
+            Write::Replace(set, id) => {
+                keys = set.clone();
+                id.clone()
+            }
+        };
+        holder.change(request.shows_by, |old| *old = keys);
+        Ok(id)
+    }
+
+    pub fn has_stale_reads(&self) -> bool {
+        self.holders.iter().any(|holder| !holder.past.is_empty())
+    }
+
+    /// Ends the stale reads whose window is over.
+    pub fn forget(&mut self, now: Timestamp) {
+        for holder in &mut self.holders {
+            if let Some(last) = holder.past.iter().rposition(|past| past.until <= now) {
+                holder.past.drain(..=last);
+            }
+        }
+    }
+}

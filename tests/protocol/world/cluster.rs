@@ -1,0 +1,233 @@
+//! The resource and its destinations, and how the controller presents them to `decide`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use provider_sakey::api::{Grant, WhenDisabled};
+use provider_sakey::key::{Algorithm, Fingerprint};
+use provider_sakey::lifecycle::*;
+
+use super::{ACCOUNT, ACCOUNT_BY_NUMBER, private_key};
+
+/// A way to a destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Route {
+    Connection,
+    Store,
+    /// Another store that leads to the same place as [`Route::Store`].
+    Alias,
+}
+
+impl Route {
+    pub fn of(address: &Address) -> Self {
+        match address.store.as_deref() {
+            None => Self::Connection,
+            Some("edge") => Self::Store,
+            Some(_) => Self::Alias,
+        }
+    }
+
+    pub fn address(self) -> Address {
+        let (store, name) = match self {
+            Self::Connection => (None, "key"),
+            Self::Store => (Some("edge"), "copy"),
+            Self::Alias => (Some("alias"), "copy"),
+        };
+        Address { store: store.map(Into::into), scope: "team".into(), name: name.into() }
+    }
+
+    /// Its index among the world's secrets.
+    pub fn slot(self) -> usize {
+        usize::from(self != Self::Connection)
+    }
+}
+
+pub fn owner(name: &str) -> Owner {
+    Owner { group: "g".into(), namespace: "team".into(), name: name.into() }
+}
+
+/// A ServiceAccountKey, with the parts of its config that matter here.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Resource {
+    pub owner: Owner,
+    pub uid: u32,
+    pub has_finalizer: bool,
+    pub deleting: bool,
+    pub other_finalizers: Vec<String>,
+    pub external_name: Option<String>,
+    pub rights: Rights,
+    pub target: &'static str,
+    pub subject: &'static str,
+    pub pin: Option<Pin>,
+    pub inputs: Inputs,
+    /// The name of the key in `privateKeySecretRef`.
+    pub supplied: Option<String>,
+    pub revoked: BTreeSet<String>,
+    pub timings: Timings,
+    pub when_disabled: Option<WhenDisabled>,
+    pub routes: Vec<Route>,
+    /// Stands for the formats, the password and the template.
+    pub recipe: &'static str,
+    /// A store that `allow` doesn't list.
+    pub refused_route: Option<Route>,
+    pub config: &'static str,
+    pub token_url: &'static str,
+    pub allowed: bool,
+    pub config_is_missing: bool,
+    pub material_is_missing: bool,
+}
+
+impl Default for Resource {
+    fn default() -> Self {
+        Self {
+            owner: owner("billing"),
+            uid: 0,
+            has_finalizer: false,
+            deleting: false,
+            other_finalizers: Vec::new(),
+            external_name: None,
+            rights: Rights::ALL,
+            target: ACCOUNT,
+            subject: "app",
+            pin: None,
+            inputs: Inputs {
+                algorithm: Algorithm::Rsa2048,
+                keepers: Default::default(),
+                lifetime_seconds: None,
+                supplied: false,
+            },
+            supplied: None,
+            revoked: BTreeSet::new(),
+            timings: Timings::default(),
+            when_disabled: None,
+            routes: vec![Route::Connection, Route::Store],
+            recipe: "json",
+            refused_route: None,
+            config: "default",
+            token_url: "token",
+            allowed: true,
+            config_is_missing: false,
+            material_is_missing: false,
+        }
+    }
+}
+
+impl Resource {
+    /// `last_key_ids` is what status says that each secret held.
+    pub fn desired(&self, window: Duration, last_key_ids: &[Option<String>; 2]) -> Desired {
+        let config = ConfigRef { kind: "Config".into(), name: self.config.into() };
+        let is_pool = self.target.starts_with("pools/");
+        let aim = Aim {
+            target: TargetRef {
+                kind: if is_pool { TargetKind::PoolProvider } else { TargetKind::ServiceAccount },
+                spelling: self.target.into(),
+                name: (self.target != ACCOUNT_BY_NUMBER).then(|| self.target.into()),
+            },
+            federation: is_pool.then(|| Federation {
+                issuer: "issuer".into(),
+                subject: self.subject.into(),
+                impersonate: None,
+                credential_source: Default::default(),
+            }),
+            config: config.clone(),
+            grant: if self.allowed { Grant::unrestricted() } else { Grant::default() },
+            login: Login { token: self.token_url.into(), ..Login::default() },
+            pin: self.pin.clone(),
+        };
+        let material = Material {
+            inputs: Inputs { supplied: self.supplied.is_some(), ..self.inputs.clone() },
+            supplied: self.supplied.as_ref().map(|name| (Fingerprint(name.clone()), private_key(name))),
+        };
+        let destination = |route: &Route| Destination {
+            address: route.address(),
+            config: config.clone(),
+            refused: (self.refused_route == Some(*route)).then(|| "allow does not list it".into()),
+            recipe: self.recipe.into(),
+            entry_names: vec![ENTRY.into()],
+            last_key_id: last_key_ids[route.slot()].clone(),
+        };
+        Desired {
+            owner: self.owner.clone(),
+            uid: self.uid.to_string(),
+            has_finalizer: self.has_finalizer,
+            deletion: self.deleting.then(|| Deletion { held_by: self.other_finalizers.clone() }),
+            rights: self.rights,
+            external_name: self.external_name.clone(),
+            aim: match self.config_is_missing {
+                true => Err(Problem::new(Activity::Connect, "the config is missing")),
+                false => Ok(aim),
+            },
+            material: match self.material_is_missing {
+                true => Err(Problem::new(Activity::ReadSpec, "the referenced Secret is missing")),
+                false => Ok(material),
+            },
+            revoked: self.revoked.clone(),
+            timings: self.timings,
+            when_disabled: self.when_disabled,
+            destinations: self.routes.iter().map(destination).collect(),
+            window,
+        }
+    }
+}
+
+/// The one entry that we render.
+pub const ENTRY: &str = "privateKey";
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Secret {
+    pub claim: Claim,
+    /// The key, and the ID that the secret gives for it.
+    pub key: Option<(KeyRef, String)>,
+    pub entries: Entries,
+    /// Someone changed what we wrote, but left the key readable.
+    pub edited: bool,
+    /// The UID in its owner reference.
+    pub reference: Option<u32>,
+}
+
+impl Secret {
+    pub fn empty(claim: Claim) -> Self {
+        Self { claim, key: None, entries: Entries::new(), edited: false, reference: None }
+    }
+
+    /// What publishing the keyring's Active key leaves.
+    pub fn of(keyring: &Keyring, resource: &Resource, route: Route) -> Option<Self> {
+        let (key, address) = (keyring.active()?, route.address());
+        let entries = keyring.kept(&address).cloned().unwrap_or_else(|| {
+            let subject = key.place.federation.as_ref().map_or("", |federation| &federation.subject);
+            let text = [&key.public.fingerprint.0, resource.recipe, &key.login.token, subject].join(" ");
+            [(ENTRY.into(), text.into())].into()
+        });
+        let mark = Mark { owner: resource.owner.clone(), revision: key.revision, via: address.store };
+        Some(Self {
+            claim: Claim::Marked(mark),
+            key: Some((key.key_ref(), key.id.clone()?)),
+            entries,
+            edited: false,
+            reference: (route == Route::Connection && resource.rights.delete).then_some(resource.uid),
+        })
+    }
+
+    pub fn whole_key(&self) -> Option<&KeyRef> {
+        self.key.as_ref().filter(|_| !self.edited).map(|(key, _)| key)
+    }
+
+    /// As `Publisher::inspect` reads a real one.
+    pub fn inspect(&self, keyring: Option<&Keyring>, resource: &Resource, route: Route) -> Held {
+        let key = self.key.as_ref().map(|((_, fingerprint), id)| HeldKey {
+            fingerprint: fingerprint.clone(),
+            id: Some(id.clone()),
+            whole: !self.edited,
+            found: (!keyring.is_some_and(|keyring| keyring.has_published_key(fingerprint))).then(|| {
+                FoundKey { private_key: private_key(&fingerprint.0), entries: self.entries.clone() }
+            }),
+        });
+        let is_ours = matches!(&self.claim, Claim::Marked(mark) if mark.owner == resource.owner);
+        Held {
+            claim: self.claim.clone(),
+            key,
+            exact: keyring.and_then(|keyring| Self::of(keyring, resource, route)).as_ref() == Some(self),
+            collectable: is_ours && self.reference.is_some(),
+        }
+    }
+}

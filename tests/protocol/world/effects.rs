@@ -1,0 +1,312 @@
+//! What each step does to the world, and what the pass learns from it.
+
+use provider_sakey::lifecycle::*;
+
+use super::*;
+
+pub fn is_write(step: &Step) -> bool {
+    !step.may_follow_caches()
+        && !matches!(step, Step::Survey(_) | Step::ReadPredecessor(_) | Step::Reserve(_) | Step::Make(_))
+}
+
+impl World {
+    pub(super) fn carry_out(&mut self, pass: &mut Pass, mishap: Option<Mishap>) -> Outcome {
+        let step = pass.step.0.clone();
+        let outcome = match (&*step, pass.call().map(|(call, _)| call)) {
+            (Step::Rest(outlook), _) => {
+                self.rest(pass, outlook);
+                Outcome::Rested
+            }
+            (_, Some(call @ (Call::Upload | Call::Disable | Call::Delete))) => {
+                self.write_cloud(pass, call, mishap)
+            }
+            (_, Some(call)) => self.read_cloud(pass, call, mishap),
+            (Step::Publish { address, .. } | Step::Unpublish(address) | Step::Release(address), _) => {
+                self.write_destination(pass, Route::of(address), mishap)
+            }
+            _ => self.in_cluster(pass).unwrap_or(Outcome::Conflict),
+        };
+        if is_write(&step) {
+            (pass.wrote, self.quiet_passes) = (true, 0);
+            self.audit();
+        }
+        outcome
+    }
+
+    /// `None` is a conflict.
+    fn in_cluster(&mut self, pass: &mut Pass) -> Option<Outcome> {
+        let step = pass.step.0.clone();
+        let is_current = !pass.overtaken || !self.settings.wiring.saves_conditionally;
+        match &*step {
+            Step::Make(order) => self.make(pass, order),
+            Step::Survey(target) => {
+                let keyrings =
+                    self.neighbours.values().filter_map(|other| Some(&other.stored.as_ref()?.keyring));
+                let held = keyrings
+                    .flat_map(|keyring| keyring.entries.iter().map(|e| (&keyring.owner, e.key_ref())));
+                let rivals =
+                    held.filter(|(_, key)| key.0 == *target).map(|(owner, key)| (owner.clone(), key.1));
+                pass.seen.rivals = Some(rivals.collect());
+            }
+            Step::ReadPredecessor(owner) => {
+                let found = self.neighbours.get(owner).cloned();
+                pass.seen
+                    .predecessors
+                    .insert(owner.clone(), found.unwrap_or(Predecessor { living: false, stored: None }));
+            }
+            Step::AddFinalizer | Step::RemoveFinalizer => {
+                let mut resource =
+                    pass.view.resource.clone().filter(|_| pass.view.resource == self.objects.resource)?;
+                resource.has_finalizer = *step == Step::AddFinalizer;
+                if !resource.has_finalizer {
+                    self.check_orphans(pass, &[]);
+                }
+                self.set_resource(Some(resource));
+                pass.view.resource = self.objects.resource.clone();
+            }
+            Step::CreateKeyring(keyring) => {
+                self.objects.keyring.is_none().then_some(())?;
+                let uid = self.new_uid().to_string();
+                self.set_keyring(Some(Stored { keyring: keyring.clone(), uid }));
+                return Some(Outcome::Then(Next::Read(0)));
+            }
+            Step::Save { keyring, changes } => {
+                let uid = self.objects.keyring.as_ref().filter(|_| is_current)?.uid.clone();
+                self.set_keyring(Some(Stored { keyring: keyring.clone(), uid }));
+                pass.view.keyring = self.objects.keyring.clone();
+                pass.seen.record_save(changes);
+            }
+            Step::DeleteKeyring { orphans } => {
+                self.objects.keyring.as_ref().filter(|_| is_current)?;
+                self.check_orphans(pass, orphans);
+                self.set_keyring(None);
+                (pass.view.keyring, pass.seen.keyring_deleted) = (None, true);
+            }
+            Step::ClaimPredecessor(Keyring { owner, .. }) | Step::DeletePredecessor(owner) => {
+                let known = pass.seen.predecessors.get_mut(owner)?;
+                (self.neighbours.get(owner) == Some(known)).then_some(())?;
+                match &*step {
+                    Step::ClaimPredecessor(keyring) => known.stored.as_mut()?.keyring = keyring.clone(),
+                    _ => known.stored = None,
+                }
+                self.neighbours.insert(owner.clone(), known.clone());
+            }
+            other => unreachable!("{other:?}"),
+        }
+        Some(Outcome::Decide)
+    }
+
+    /// A name is used again if the key that had it was never saved, so that equal states meet.
+    fn make(&mut self, pass: &mut Pass, order: &Order) {
+        let unsaved = self.paused.iter().flat_map(|other| other.seen.made.values());
+        let taken: Vec<_> =
+            unsaved.map(|(_, public)| &public.fingerprint).chain(self.ledger.fingerprints()).collect();
+        let fresh =
+            (1..).map(|number| format!("k{number}")).find(|name| taken.iter().all(|key| key.0 != *name));
+        let name = order.source.fingerprint().map_or(fresh.unwrap(), |fingerprint| fingerprint.0);
+        let mut public = public_half(&name, format!("{name}-{}", self.uids), order.valid_after);
+        public.valid_before = order.valid_before;
+        if let KeySource::Generate(algorithm) = order.source {
+            public.algorithm = algorithm;
+        }
+        pass.seen.made.insert(order.source.fingerprint(), (private_key(&name), public));
+    }
+
+    fn write_destination(&mut self, pass: &mut Pass, route: Route, mishap: Option<Mishap>) -> Outcome {
+        let (step, slot) = (pass.step.0.clone(), route.slot());
+        let is_sent = !self.unreachable[slot] && matches!(mishap, None | Some(Mishap::LostReply));
+        if is_sent {
+            let wanted = match &*step {
+                Step::Publish { .. } => {
+                    let (stored, resource) = (pass.view.keyring.as_ref(), pass.view.resource.as_ref());
+                    Some(
+                        Secret::of(&stored.unwrap().keyring, resource.unwrap(), route)
+                            .expect("no Active key"),
+                    )
+                }
+                Step::Release(_) => pass.view.secrets[slot]
+                    .as_deref()
+                    .map(|secret| Secret { reference: None, ..secret.clone() }),
+                _ => None,
+            };
+            // The publisher retries on a newer version with the same contents, so only contents conflict.
+            if pass.view.secrets[slot] != self.objects.secrets[slot]
+                && self.settings.wiring.publishes_conditionally
+            {
+                return Outcome::Conflict;
+            }
+            self.check_destination_write(pass, slot, wanted.as_ref());
+            self.set_secret(slot, wanted);
+            // The keyring was lost under this very pass, so the key that it overwrites is in no record.
+            if pass.overtaken && self.has_mislaid_keys() {
+                self.write_off_losses();
+            }
+        }
+        let result = if is_sent && mishap.is_none() {
+            pass.view.secrets[slot] = self.objects.secrets[slot].clone();
+            Ok(())
+        } else {
+            Err("the store is down".to_string())
+        };
+        match &*step {
+            Step::Publish { revision, .. } => {
+                pass.seen.published.insert((route.address(), *revision), result)
+            }
+            _ => pass.seen.vacated.insert(route.address(), result),
+        };
+        Outcome::Decide
+    }
+
+    /// The keys that a call finds on a target, or why it fails.
+    fn reach(&self, holder: usize, call: Call, mishap: Option<Mishap>) -> Result<&[Key], CloudError> {
+        let stale = match (mishap, self.cloud.failing.get(&call)) {
+            (_, Some(&kind)) | (Some(Mishap::Refused(kind)), _) => return Err(error(kind)),
+            (Some(Mishap::LostRequest), _) => return Err(error(CloudErrorKind::Unknown)),
+            (Some(Mishap::Stale(index)), _) => Some(index),
+            _ => None,
+        };
+        if !self.cloud.holders[holder].exists && ![Call::Prove, Call::Reserve].contains(&call) {
+            return Err(error(CloudErrorKind::NotFound));
+        }
+        Ok(self.cloud.read(holder, call, stale, self.now))
+    }
+
+    fn read_cloud(&mut self, pass: &mut Pass, call: Call, mishap: Option<Mishap>) -> Outcome {
+        let index = match pass.call().and_then(|(_, place)| place) {
+            Some(place) => self.cloud.holder_of(&place.target),
+            None => self.cloud.named(pass.view.resource.as_ref().unwrap().target),
+        };
+        let (holder, now) = (self.cloud.holders[index].clone(), self.now);
+        let (keys, target) = (self.reach(index, call, mishap), holder.id.clone());
+        match &*pass.step.0.clone() {
+            Step::Resolve { .. } => pass.seen.resolved = Some(keys.map(|_| holder.target.clone())),
+            Step::Reserve(_) => _ = pass.seen.reserved.insert(target, keys.map(drop)),
+            Step::List { not_before, .. } => {
+                let recalled =
+                    self.listings.get(&target).filter(|_| not_before.is_none() && mishap.is_none());
+                let listing = recalled.cloned().map(Ok).unwrap_or_else(|| {
+                    Ok(Listing {
+                        started: now,
+                        keys: keys?.iter().map(|key| holder.listed(key)).collect(),
+                        unfit: None,
+                    })
+                });
+                if let Ok(listing) = &listing {
+                    self.listings.insert(target.clone(), listing.clone());
+                }
+                pass.seen.listings.insert(target, listing);
+            }
+            Step::Identify { id, .. } => {
+                let key = keys.and_then(|keys| {
+                    keys.iter().find(|key| key.id == *id).ok_or(error(CloudErrorKind::NotFound))
+                });
+                pass.seen.identities.insert((target, id.clone()), key.map(|key| holder.identity(key)));
+            }
+            Step::Prove { fingerprint, key, .. } => {
+                assert!(key.expose_pem() == fingerprint.0, "the wrong private half");
+                // The token endpoint tries every key of the account, whatever ID the token names.
+                let signs_in = |key: &Key| key.public.fingerprint == *fingerprint && key.works(now);
+                let proof = keys.map(|keys| match keys.iter().any(signs_in) {
+                    _ if self.cloud.skips_proof => Proof::NotAttempted,
+                    true if !self.cloud.refuses_logins => Proof::Works,
+                    _ => Proof::Refused("invalid signature".into()),
+                });
+                let key = (target, fingerprint.clone());
+                if proof == Ok(Proof::Works) {
+                    self.ledger.life_mut(&key).proven = true;
+                }
+                pass.seen.proofs.insert(key, proof);
+            }
+            other => unreachable!("{other:?}"),
+        }
+        Outcome::Decide
+    }
+
+    fn write_cloud(&mut self, pass: &mut Pass, call: Call, mishap: Option<Mishap>) -> Outcome {
+        let step = pass.step.0.clone();
+        let (place, write, set) = match &*step {
+            Step::Upload { place, key, set, .. } => (place, Write::Upload(key.clone().into()), Some(set)),
+            Step::Delete { place, id, set, .. } => (place, Write::Delete(id.clone()), Some(set)),
+            Step::Disable { place, id } => (place, Write::Disable(id.clone()), None),
+            other => unreachable!("{other:?}"),
+        };
+        let holder = self.cloud.holder_of(&place.target);
+        let mut request = Request { holder, write, shows_by: self.now, overtaken: false };
+        let Some(set) = set.filter(|_| place.target.rules.whole_set) else {
+            return self.patch(pass, request, mishap);
+        };
+
+        assert!(pass.seen.reserved.contains_key(&place.target.id()), "a whole set is written with no quota");
+        let current = match self.reach(holder, call, mishap) {
+            Ok(keys) => keys,
+            Err(error) => return self.answer(pass, Err(error)),
+        };
+        let is_ours = |key: &Key| {
+            let mut ours = set.keep.iter().map(|(_, public)| &public.fingerprint).chain(&set.drop);
+            ours.any(|fingerprint| *fingerprint == key.public.fingerprint)
+        };
+        if !current.iter().all(is_ours) {
+            return self.answer(pass, Err(error(CloudErrorKind::Forbidden)));
+        }
+        let id_of = |public: &PublicHalf| format!("id-{}", public.fingerprint);
+        let keys: Vec<_> = set
+            .keep
+            .iter()
+            .map(|(id, public)| Key::new(id.clone().unwrap_or(id_of(public)), public.clone()))
+            .collect();
+        let id = match &request.write {
+            Write::Upload(public) if keys == current => return self.answer(pass, Ok(id_of(public))),
+            Write::Upload(public) => id_of(public),
+            _ => String::new(),
+        };
+        request.write = Write::Replace(keys, id);
+        Outcome::Then(Next::Patch(request))
+    }
+
+    /// Sends a write to the cloud.
+    pub(super) fn patch(&mut self, pass: &mut Pass, mut request: Request, mishap: Option<Mishap>) -> Outcome {
+        let deadline = match (&**pass.step, &request.write) {
+            (Step::Upload { deadline, .. }, _) | (Step::Delete { deadline, .. }, Write::Replace(..)) => {
+                Some(*deadline)
+            }
+            _ => None,
+        };
+        if deadline.is_some_and(|deadline| deadline < self.now) && self.settings.wiring.keeps_deadlines {
+            return self.answer(pass, Err(error(CloudErrorKind::Refused)));
+        }
+        (request.shows_by, request.overtaken) = (after(self.now, self.settings.window), pass.overtaken);
+        self.check_request(&request);
+        let timeout = Err(error(CloudErrorKind::Unknown));
+        let result = match (self.reach(request.holder, pass.call().unwrap().0, mishap), mishap) {
+            (Err(error), _) => Err(error),
+            (_, Some(Mishap::Late)) => {
+                self.cloud.in_flight.push(request);
+                timeout
+            }
+            (_, Some(Mishap::LostReply)) => self.deliver(&request).and(timeout.clone()).or(timeout),
+            _ => self.deliver(&request),
+        };
+        self.answer(pass, result)
+    }
+
+    pub(super) fn deliver(&mut self, request: &Request) -> Result<String, CloudError> {
+        let before = self.cloud.holders[request.holder].clone();
+        let result = self.cloud.apply(request);
+        self.check_landing(request, &before.keys);
+        self.audit();
+        result
+    }
+
+    fn answer(&mut self, pass: &mut Pass, result: Result<String, CloudError>) -> Outcome {
+        self.note(|| format!("  -> {result:?}"));
+        match &*pass.step.0.clone() {
+            Step::Upload { place, key, .. } => pass.seen.record_upload(place, key, result, self.now),
+            Step::Delete { place, id, .. } => pass.seen.record_delete(place, id, result.map(drop)),
+            Step::Disable { place, id } => {
+                _ = pass.seen.disabled.insert((place.target.id(), id.clone()), result.map(drop))
+            }
+            other => unreachable!("{other:?}"),
+        }
+        Outcome::Decide
+    }
+}

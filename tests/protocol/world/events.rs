@@ -1,0 +1,214 @@
+//! What people, and the cloud itself, do to a resource from outside.
+
+use provider_sakey::lifecycle::*;
+
+use super::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Event {
+    /// Sets a keeper. 0 is how it began.
+    Keeper(u8),
+    MoveTo(&'static str),
+    Supply(&'static str),
+    Reformat,
+    /// Revokes the newest key that a destination holds.
+    Revoke,
+    AddStore,
+    DropStore,
+    Delete,
+    /// Deletes the resource under a policy that lacks Delete.
+    Orphan,
+    DeleteSecret(Route),
+    EditSecret(Route),
+    StoreDown,
+    StoreUp,
+    DeleteInConsole,
+    DisableInConsole,
+    RecreateAccount,
+    Backup,
+    /// Only the keyring comes back from the backup, while the provider runs.
+    RestoreKeyring,
+    /// The cluster comes back from the backup with new UIDs and no status. The store stays as it is.
+    RestoreCluster,
+    /// The connection Secret comes back from the backup.
+    RestoreSecret,
+    LoseKeyring,
+    /// The resource vanishes without its finalizer having run, and one with a new name takes its place.
+    Rename(&'static str),
+}
+
+impl Event {
+    pub fn is_a_loss(self) -> bool {
+        matches!(self, Self::RestoreKeyring | Self::RestoreCluster | Self::LoseKeyring)
+    }
+}
+
+impl World {
+    pub fn happen(&mut self, event: Event) {
+        self.note(|| format!("EVENT: {event:?}"));
+        let was_mislaid = self.has_mislaid_keys();
+        match event {
+            Event::Keeper(0) => self.edit(|spec| spec.inputs.keepers.clear()),
+            Event::Keeper(value) => {
+                self.edit(|spec| _ = spec.inputs.keepers.insert("k".into(), value.to_string()))
+            }
+            Event::MoveTo(target) => self.edit(|spec| spec.target = target),
+            Event::Supply(name) => self.edit(|spec| spec.supplied = Some(name.into())),
+            Event::Reformat => {
+                self.edit(|spec| spec.recipe = if spec.recipe == "json" { "pem" } else { "json" })
+            }
+            Event::Revoke => {
+                let id = self.newest_published().map(|(_, id)| id);
+                self.edit(|spec| spec.revoked.extend(id));
+            }
+            Event::AddStore => self.edit(|spec| spec.routes = vec![Route::Connection, Route::Store]),
+            Event::DropStore => self.edit(|spec| spec.routes = vec![Route::Connection]),
+            Event::Delete => self.edit(|spec| spec.deleting = true),
+            Event::Orphan => self.edit(|spec| (spec.rights.delete, spec.deleting) = (spec.deleting, true)),
+            Event::DeleteSecret(route) => self.set_secret(route.slot(), None),
+            Event::EditSecret(route) => {
+                let secret = self.objects.secrets[route.slot()].as_deref();
+                self.set_secret(route.slot(), secret.map(|secret| Secret { edited: true, ..secret.clone() }));
+            }
+            Event::StoreDown | Event::StoreUp => self.unreachable[1] = event == Event::StoreDown,
+            Event::DeleteInConsole => self.in_console(|keys, index| _ = keys.remove(index)),
+            Event::DisableInConsole => {
+                let is_in_a_set =
+                    self.newest_published().is_some_and(|((target, _), _)| target.0.starts_with("pools/"));
+                self.in_console(|keys, index| keys[index].disabled |= !is_in_a_set);
+            }
+            Event::RecreateAccount => {
+                self.delete_target(ACCOUNT);
+                let incarnation = self.cloud.holders.len().to_string();
+                self.cloud.holders.push(Holder::new(ACCOUNT, &incarnation).into());
+            }
+            Event::Backup => return self.backup = Some(self.objects.clone()),
+            Event::RestoreKeyring => self.restore_keyring(),
+            Event::RestoreSecret => self.restore_secret(),
+            Event::RestoreCluster => self.restore_cluster(),
+            Event::LoseKeyring => self.set_keyring(None),
+            Event::Rename(name) => self.rename(name),
+        }
+        if was_mislaid || event.is_a_loss() {
+            self.write_off_losses();
+        }
+        self.wake();
+        self.audit();
+    }
+
+    pub fn edit(&mut self, change: impl FnOnce(&mut Resource)) {
+        if let Some(mut resource) = self.objects.resource.clone() {
+            change(&mut resource);
+            self.set_resource(Some(resource));
+            self.wake();
+            self.audit();
+        }
+    }
+
+    /// Creates the resource anew, with a new UID and no status.
+    pub fn apply(&mut self, resource: Resource) {
+        let uid = self.new_uid();
+        self.set_resource(Some(Resource { uid, ..resource }.into()));
+        self.last_key_ids = [None, None];
+        self.wake();
+    }
+
+    fn newest_published(&self) -> Option<(KeyRef, String)> {
+        let mut lives = self.ledger.lives.iter().rev();
+        lives.find_map(|(key, life)| Some((key.clone(), life.published.clone()?)))
+    }
+
+    /// Changes the newest published key behind our back.
+    pub fn in_console(&mut self, change: impl FnOnce(&mut Vec<Key>, usize)) {
+        let Some(((target, _), id)) = self.newest_published() else { return };
+        let shows_by = after(self.now, self.settings.window);
+        let holder = self.cloud.holders.iter_mut().find(|holder| holder.id == target).unwrap();
+        if let Some(index) = holder.keys.iter().position(|key| key.id == id) {
+            holder.change(shows_by, |keys| change(keys, index));
+        }
+        self.quiet_passes = 0;
+        self.audit();
+    }
+
+    pub fn delete_target(&mut self, name: &str) {
+        let index = self.cloud.named(name);
+        let holder = &mut *self.cloud.holders[index];
+        (holder.exists, holder.keys, holder.past) = (false, Vec::new(), Vec::new());
+        self.quiet_passes = 0;
+        self.audit();
+    }
+
+    /// Someone removes a key that no keyring knows.
+    pub fn remove_by_hand(&mut self, key: &KeyRef) {
+        let is_it = |copy: &Key| copy.public.fingerprint == key.1;
+        let holder = self.cloud.holders.iter().position(|holder| holder.id == key.0).unwrap();
+        if !self.is_listed(key) && self.cloud.holders[holder].keys.iter().any(is_it) {
+            self.note(|| format!("someone removes {}", key.1));
+            let shows_by = after(self.now, self.settings.window);
+            self.cloud.holders[holder].change(shows_by, |keys| keys.retain(|copy| !is_it(copy)));
+        }
+    }
+
+    /// Puts a key that we must never touch on the account.
+    pub fn add_bystander(&mut self) {
+        let public = public_half("bystander", "theirs".into(), self.now);
+        self.cloud.holders[0].keys.push(Key::new("their-bystander".into(), public));
+    }
+
+    /// Someone else puts a key on the spec's target, long enough ago for every read to show it.
+    pub fn add_their_key(&mut self, name: &str) -> (KeyRef, String) {
+        let index = self.cloud.named(self.spec().target);
+        let key = Key::new(format!("their-{name}"), public_half(name, "theirs".into(), self.now));
+        let named = ((self.cloud.holders[index].id.clone(), key.public.fingerprint.clone()), key.id.clone());
+        self.cloud.holders[index].keys.push(key);
+        self.ledger.life_mut(&named.0);
+        named
+    }
+
+    /// Another tool has made a key, and written it to the connection Secret in a layout of its own.
+    pub fn migrate_from_another_tool(&mut self, claim: Claim) -> Secret {
+        let key = self.add_their_key("old");
+        let index = self.cloud.named(self.spec().target);
+        self.cloud.holders[index].keys.last_mut().unwrap().cloud_made = true;
+        self.ledger.life_mut(&key.0).published = Some(key.1.clone());
+        let entries = [("private_key".into(), "as they wrote it".into())].into();
+        let secret = Secret { key: Some(key), entries, ..Secret::empty(claim) };
+        self.set_secret(0, Some(secret.clone()));
+        secret
+    }
+
+    fn restore_keyring(&mut self) {
+        let Some(backup) = self.backup.clone() else { return };
+        let uid = self.new_uid().to_string();
+        self.set_keyring(backup.keyring.map(|stored| Stored { uid, keyring: stored.keyring.clone() }));
+    }
+
+    fn restore_secret(&mut self) {
+        let Some(backup) = self.backup.clone() else { return };
+        self.set_secret(0, backup.secrets[0].as_deref().cloned());
+    }
+
+    fn restore_cluster(&mut self) {
+        let Some(resource) = self.backup.as_ref().and_then(|backup| backup.resource.clone()) else { return };
+        (self.running, self.paused, self.listings) = (None, None, Shared::default());
+        self.restore_keyring();
+        self.restore_secret();
+        self.apply(Resource { deleting: false, ..(*resource).clone() });
+        self.cached = self.objects.clone();
+    }
+
+    fn rename(&mut self, name: &str) {
+        let Some(old) = self.objects.resource.clone() else { return };
+        let stored = self.objects.keyring.as_deref().cloned();
+        self.neighbours.insert(old.owner.clone(), Predecessor { living: false, stored });
+        (self.running, self.paused) = (None, None);
+        self.set_keyring(None);
+        self.apply(Resource {
+            owner: owner(name),
+            has_finalizer: false,
+            external_name: None,
+            ..(*old).clone()
+        });
+        self.cached = self.objects.clone();
+    }
+}

@@ -1,0 +1,389 @@
+//! The promises, judged on what really happened. The keyring's own account of a key is never taken on trust.
+
+use jiff::Timestamp;
+use provider_sakey::key::Fingerprint;
+use provider_sakey::lifecycle::*;
+
+use super::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Promise {
+    SavedFirst,
+    NothingLeaks,
+    NoOutage,
+    ReadyIsTrue,
+    OnlyOurOwn,
+    Settles,
+}
+
+/// What has happened to one key.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct Life {
+    /// A keyring has listed it.
+    pub ours: bool,
+    /// A keyring has held its private half.
+    pub saved: bool,
+    pub proven: bool,
+    /// The ID under which a destination first held it.
+    pub published: Option<String>,
+    /// Since when every destination has held a newer key.
+    covered_since: Option<Timestamp>,
+    /// Its overlap has run, or it has expired, or the user has revoked or deleted it.
+    may_go: bool,
+    /// We disabled or deleted it after it was published.
+    withdrawn: bool,
+    /// Since when it has not signed in.
+    dead_since: Option<Timestamp>,
+    /// Its keyring was lost or rolled back, so a destination may be all that holds it.
+    mislaid: bool,
+    /// The user orphaned it, or destroyed every record of it.
+    pub abandoned: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct Ledger {
+    /// Oldest first.
+    pub lives: Vec<(KeyRef, Life)>,
+    pub breach: Option<(Promise, String)>,
+}
+
+impl Ledger {
+    pub fn fingerprints(&self) -> impl Iterator<Item = &Fingerprint> {
+        self.lives.iter().map(|((_, fingerprint), _)| fingerprint)
+    }
+
+    fn age(&self, key: &KeyRef) -> Option<usize> {
+        self.lives.iter().position(|(known, _)| known == key)
+    }
+
+    pub fn life(&self, key: &KeyRef) -> Life {
+        self.age(key).map(|index| self.lives[index].1.clone()).unwrap_or_default()
+    }
+
+    pub fn life_mut(&mut self, key: &KeyRef) -> &mut Life {
+        let index = self.age(key).unwrap_or_else(|| {
+            self.lives.push((key.clone(), Life::default()));
+            self.lives.len() - 1
+        });
+        &mut self.lives[index].1
+    }
+}
+
+fn is_entry(entry: &Entry, holder: &Holder, fingerprint: &Fingerprint) -> bool {
+    entry.public.fingerprint == *fingerprint && entry.place.target.is(&holder.target)
+}
+
+impl World {
+    pub fn breach(&mut self, promise: Promise, how: String) {
+        if self.ledger.breach.is_none() {
+            self.note(|| format!("BREACH of {promise:?}: {how}"));
+            self.ledger.breach = Some((promise, how));
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let others = self.neighbours.values().filter_map(|other| other.stored.as_ref());
+        self.objects.keyring.as_deref().into_iter().chain(others).flat_map(|stored| &stored.keyring.entries)
+    }
+
+    fn holder(&self, key: &KeyRef) -> &Holder {
+        self.cloud.holders.iter().find(|holder| holder.id == key.0).unwrap()
+    }
+
+    pub fn signs_in(&self, key: &KeyRef) -> bool {
+        self.holder(key).keys.iter().any(|copy| copy.public.fingerprint == key.1 && copy.works(self.now))
+    }
+
+    pub(super) fn is_listed(&self, key: &KeyRef) -> bool {
+        let holder = self.holder(key);
+        self.entries().any(|entry| is_entry(entry, holder, &key.1))
+    }
+
+    fn is_in_a_destination(&self, key: &KeyRef) -> bool {
+        self.objects
+            .secrets
+            .iter()
+            .flatten()
+            .any(|secret| secret.key.as_ref().is_some_and(|held| held.0 == *key))
+    }
+
+    /// Brings the ledger up to date, and checks that nothing has leaked.
+    pub fn audit(&mut self) {
+        if let Some(stored) = self.objects.keyring.clone() {
+            for entry in &stored.keyring.entries {
+                let key = entry.key_ref();
+                if !self.ledger.life(&key).ours {
+                    let life = self.ledger.life_mut(&key);
+                    (life.ours, life.saved) = (true, entry.private_key.is_some());
+                }
+                // A supplied key that never landed can be staged again, and is then the newest.
+                let age = self.ledger.age(&key).unwrap();
+                if entry.is_pending()
+                    && self.ledger.lives[age].1.published.is_none()
+                    && age + 1 < self.ledger.lives.len()
+                {
+                    self.ledger.lives[age..].rotate_left(1);
+                }
+            }
+        }
+        for age in 0..self.ledger.lives.len() {
+            let (key, known) = &self.ledger.lives[age];
+            let life = self.life_now(age, key, known.clone());
+            let is_held = life.mislaid && self.is_in_a_destination(key);
+            let is_in_cloud = self.holder(key).keys.iter().any(|copy| copy.public.fingerprint == key.1);
+            let leak = life.ours && is_in_cloud && !life.abandoned && !is_held && !self.is_listed(key);
+            let leak = leak.then(|| format!("{} is in the cloud, and in no keyring", key.1));
+            if life != *known {
+                self.ledger.lives[age].1 = life;
+            }
+            if let Some(how) = leak {
+                self.breach(Promise::NothingLeaks, how);
+            }
+        }
+    }
+
+    fn life_now(&self, age: usize, key: &KeyRef, mut life: Life) -> Life {
+        let signs_in = self.signs_in(key);
+        life.dead_since =
+            life.dead_since.or(Some(self.now)).filter(|_| !signs_in && life.published.is_some());
+        life.proven |= signs_in && self.cloud.skips_proof;
+        let (Some(resource), Some(id), false) = (&self.objects.resource, &life.published, life.may_go) else {
+            return life;
+        };
+        let holds_newer = |route: &Route| {
+            let held = self.objects.secrets[route.slot()].as_ref().and_then(|secret| secret.whole_key());
+            held.is_some_and(|held| self.ledger.age(held) > Some(age) || (life.mislaid && held != key))
+        };
+        let holds_newer = resource.routes.iter().all(holds_newer);
+        life.may_go = (resource.deleting && resource.rights.delete)
+            || resource.revoked.contains(id)
+            || life.covered_since.is_some_and(|since| after(since, resource.timings.overlap) <= self.now);
+        let is_covered = !life.may_go && holds_newer;
+        life.covered_since = life.covered_since.or(Some(self.now)).filter(|_| is_covered);
+        life.may_go |= is_covered && resource.timings.overlap.is_zero();
+        life
+    }
+
+    /// The user has destroyed or rolled back something. What is left in no keyring and no destination of the
+    /// spec, on its target, is beyond the promises.
+    pub fn write_off_losses(&mut self) {
+        for age in 0..self.ledger.lives.len() {
+            let (key, life) = &self.ledger.lives[age];
+            let is_outdated =
+                |entry: &Entry| entry.key_ref() == *key && entry.is_pending() && life.published.is_some();
+            if self.entries().any(is_outdated) {
+                let is_in_use = self.is_in_a_destination(key);
+                let life = &mut self.ledger.lives[age].1;
+                (life.mislaid, life.may_go) = (true, life.may_go || !is_in_use);
+                continue;
+            }
+            if !life.ours || self.is_listed(key) {
+                continue;
+            }
+            let can_be_found = self.objects.resource.as_ref().is_some_and(|resource| {
+                let holds_it = |route: &Route| {
+                    self.objects.secrets[route.slot()]
+                        .as_ref()
+                        .is_some_and(|secret| secret.whole_key() == Some(key))
+                };
+                resource.routes.iter().any(holds_it)
+                    && self.cloud.holders[self.cloud.named(resource.target)].id == key.0
+                    && !life.published.as_ref().is_some_and(|id| resource.revoked.contains(id))
+            });
+            let can_be_adopted = can_be_found && self.signs_in(key);
+            let life = &mut self.ledger.lives[age].1;
+            (life.mislaid, life.abandoned) = (true, life.abandoned || !can_be_adopted);
+        }
+    }
+
+    /// After a loss there is no record to go by, so the protocol assumes that what happened before it shows: at
+    /// the token endpoint, and in a whole set. A key that left a set within the last window may come back.
+    pub fn assume_the_past_shows(&mut self) {
+        for holder in &mut self.cloud.holders {
+            let is_a_set = holder.target.rules.whole_set;
+            holder.past.retain(|_| !is_a_set);
+            holder.past.iter_mut().for_each(|past| past.only_in_lists = true);
+        }
+        for age in 0..self.ledger.lives.len() {
+            let (key, life) = &self.ledger.lives[age];
+            let is_recent = life.dead_since.is_none_or(|since| self.now < after(since, self.settings.window));
+            if is_recent && self.holder(key).target.rules.whole_set {
+                self.ledger.lives[age].1.withdrawn = false;
+            }
+        }
+    }
+
+    pub(super) fn has_mislaid_keys(&self) -> bool {
+        self.ledger.lives.iter().any(|(key, life)| life.mislaid && !life.abandoned && !self.is_listed(key))
+    }
+
+    /// Orphaning excuses the keys that it names, and those that the keyring had already lost.
+    pub(super) fn check_orphans(&mut self, pass: &Pass, named: &[String]) {
+        if pass.view.resource.as_ref().is_some_and(|resource| resource.rights.delete) {
+            return;
+        }
+        self.ledger.lives.iter_mut().for_each(|(_, life)| life.abandoned |= life.mislaid);
+        let Some(keyring) = pass.view.keyring.as_ref().map(|stored| &stored.keyring) else { return };
+        for entry in &keyring.entries {
+            self.ledger.life_mut(&entry.key_ref()).abandoned |=
+                named.iter().any(|name| name.contains(&entry.label()));
+        }
+    }
+
+    /// A write is about to leave for the cloud.
+    pub(super) fn check_request(&mut self, request: &Request) {
+        let target = self.cloud.holders[request.holder].id.clone();
+        let uploaded = match &request.write {
+            Write::Upload(public) => vec![public],
+            Write::Replace(keys, _) => keys.iter().map(|key| &key.public).collect(),
+            Write::Disable(_) | Write::Delete(_) => Vec::new(),
+        };
+        for public in uploaded {
+            let life = self.ledger.life(&(target.clone(), public.fingerprint.clone()));
+            if !life.saved && life.published.is_none() {
+                self.breach(
+                    Promise::SavedFirst,
+                    format!("{} is uploaded, and was never saved", public.fingerprint),
+                );
+            }
+        }
+    }
+
+    /// A write has changed a target that held `before`.
+    pub(super) fn check_landing(&mut self, request: &Request, before: &[Key]) {
+        let holder = self.cloud.holders[request.holder].clone();
+        // A whole set has no version check, so there a write that was overtaken is only repaired afterwards.
+        if holder.target.rules.whole_set && request.overtaken {
+            return;
+        }
+        let enabled = |keys: &[Key], id: &str| keys.iter().any(|key| key.id == id && !key.disabled);
+        for old in before
+            .iter()
+            .filter(|old| !holder.keys.iter().any(|new| (&new.id, new.disabled) == (&old.id, old.disabled)))
+        {
+            let key = (holder.id.clone(), old.public.fingerprint.clone());
+            let life = self.ledger.life(&key);
+            if !life.ours {
+                self.breach(Promise::OnlyOurOwn, format!("{} is withdrawn, and isn't ours", old.id));
+            } else if life.published.as_ref() == Some(&old.id) {
+                if !life.may_go && old.works(self.now) {
+                    self.breach(
+                        Promise::NoOutage,
+                        format!("{} is withdrawn before its overlap is over", old.id),
+                    );
+                }
+                self.ledger.life_mut(&key).withdrawn = true;
+            }
+        }
+        for new in holder.keys.iter().filter(|new| !new.disabled && !enabled(before, &new.id)) {
+            if self.ledger.life(&(holder.id.clone(), new.public.fingerprint.clone())).withdrawn {
+                self.breach(Promise::OnlyOurOwn, format!("{} was withdrawn, and is back", new.id));
+            }
+        }
+    }
+
+    /// A destination is about to become `wanted`.
+    pub(super) fn check_destination_write(&mut self, pass: &Pass, slot: usize, wanted: Option<&Secret>) {
+        let present = self.objects.secrets[slot].clone();
+        let is_anothers = present.as_ref().is_some_and(|secret| match &secret.claim {
+            Claim::Foreign(_) => true,
+            Claim::Marked(mark) => self.neighbours.get(&mark.owner).is_some_and(|other| other.living),
+            Claim::Unmarked => !secret.whole_key().is_some_and(|key| self.ledger.life(key).ours),
+            Claim::Vacant => false,
+        });
+        if is_anothers {
+            self.breach(Promise::OnlyOurOwn, "someone else's secret is written".into());
+        }
+        let (Step::Publish { .. }, Some((key, id))) =
+            (&**pass.step, wanted.and_then(|secret| secret.key.as_ref()))
+        else {
+            return;
+        };
+        if !self.ledger.life(key).proven {
+            self.breach(Promise::NoOutage, format!("{id} is published, and has never signed in"));
+        }
+        if let Some(held) = present.as_ref().and_then(|secret| secret.whole_key())
+            && self.ledger.age(held) > self.ledger.age(key)
+            && self.signs_in(held)
+            && !self.ledger.life(held).may_go
+            && !self.ledger.life(held).abandoned
+            // Which is newer can't be told for a key that turns up after a loss. It still gets its overlap.
+            && !(self.ledger.life(held).mislaid && self.is_listed(held))
+        {
+            self.breach(Promise::NoOutage, format!("{id} overwrites the newer {}", held.1));
+        }
+        self.ledger.life_mut(key).published.get_or_insert(id.clone());
+    }
+
+    pub(super) fn check_ready(&mut self, pass: &Pass, outlook: &Outlook) {
+        let Some(resource) = &pass.view.resource else { return };
+        if outlook.readiness != Readiness::Available || outlook.observed.is_some() {
+            return;
+        }
+        let keyring = pass.view.keyring.as_ref().map(|stored| &stored.keyring);
+        // A death shows within a window, and a settled pass may use a list from the last poll.
+        let blind = self.settings.window + self.settings.poll;
+        let could_look = outlook.problems.iter().all(|problem| problem.activity != Activity::Observe);
+        let works = |key: &KeyRef| {
+            let life = self.ledger.life(key);
+            let is_known_dead =
+                could_look && life.dead_since.is_some_and(|since| after(since, blind) < pass.seen.started);
+            let is_kept = |entry: &Entry| entry.key_ref() == *key && entry.state < State::Disabled;
+            life.proven
+                && !is_known_dead
+                && keyring.is_some_and(|keyring| keyring.entries.iter().any(is_kept))
+        };
+        let lacking = resource.routes.iter().find(|route| match &pass.view.secrets[route.slot()] {
+            _ if pass.unread[route.slot()] => {
+                self.last_key_ids[route.slot()].is_none() && self.paused.is_none()
+            }
+            secret => !secret.as_ref().and_then(|secret| secret.whole_key()).is_some_and(works),
+        });
+        if let Some(route) = lacking {
+            self.breach(Promise::ReadyIsTrue, format!("Ready, while {route:?} holds no working key"));
+        }
+    }
+
+    /// Nothing is left to do. Checks that this is because all is as the spec asks.
+    pub fn check_settled(&mut self) {
+        if let Err(how) = self.as_asked() {
+            self.breach(Promise::Settles, how);
+        }
+    }
+
+    fn as_asked(&self) -> Result<(), String> {
+        let ensure = |holds: bool, otherwise: &str| holds.then_some(()).ok_or_else(|| otherwise.to_string());
+        let mut live = Vec::new();
+        for holder in &self.cloud.holders {
+            for copy in &holder.keys {
+                let key = (holder.id.clone(), copy.public.fingerprint.clone());
+                let life = self.ledger.life(&key);
+                if life.ours && (!life.abandoned || self.is_listed(&key)) {
+                    live.push((key, copy.id.clone()));
+                }
+            }
+        }
+        let Some(resource) = &self.objects.resource else {
+            ensure(self.objects.keyring.is_none(), "the keyring outlives the resource")?;
+            return ensure(live.is_empty(), "a key outlives the resource");
+        };
+        ensure(!resource.deleting, "the deletion never ends")?;
+        let keyring = &self.objects.keyring.as_ref().ok_or("there is no keyring")?.keyring;
+        let [entry] = keyring.entries.as_slice() else { return Err("there isn't exactly one entry".into()) };
+        let key = (entry.key_ref(), entry.id.clone().unwrap_or_default());
+        ensure(self.signs_in(&key.0), "the key doesn't sign in")?;
+        ensure(live == [key.clone()], &format!("the cloud holds {live:?}"))?;
+        ensure(!resource.revoked.contains(&key.1), "the key is revoked")?;
+        ensure(self.cloud.holders[self.cloud.named(resource.target)].id == key.0.0, "the target is wrong")?;
+        ensure(resource.supplied.is_some() || entry.inputs == resource.inputs, "the inputs are old")?;
+        for route in &resource.routes {
+            let held = self.objects.secrets[route.slot()].as_deref();
+            ensure(
+                held.is_some() && held == Secret::of(keyring, resource, *route).as_ref(),
+                "a secret is wrong",
+            )?;
+        }
+        ensure(self.outlook.readiness == Readiness::Available, "it is not Ready")?;
+        ensure(self.outlook.progress == Progress::Matched, "it is not UpToDate")
+    }
+}
