@@ -1,0 +1,226 @@
+//! Keys of service accounts.
+
+use async_trait::async_trait;
+use base64::prelude::*;
+use jiff::Timestamp;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::call::{Call, path};
+use super::http::Reply;
+use super::proof;
+use super::quota::Lane;
+use super::refusal::unreadable;
+use super::session::{Iam, Request};
+use crate::api::AccountName;
+use crate::cloud::{Cloud, Operation};
+use crate::key::{Certificate, Fingerprint, PrivateKey};
+use crate::lifecycle::{
+    CloudError, CloudErrorKind, Federation, Identity, KeySet, ListedKey, Listing, Place, Proof, PublicHalf,
+    Rules, Target, TargetKind, TargetRef,
+};
+
+const GET_ACCOUNT: Call = Call::new("serviceAccounts.get", "iam.serviceAccounts.get", Lane::Reads);
+const LIST: Call = Call::new("keys.list", "iam.serviceAccountKeys.list", Lane::Reads);
+const GET: Call = Call::new("keys.get", "iam.serviceAccountKeys.get", Lane::Reads);
+pub(super) const UPLOAD: Call = Call::new("keys.upload", "iam.serviceAccountKeys.create", Lane::Writes);
+const DISABLE: Call = Call::new("keys.disable", "iam.serviceAccountKeys.disable", Lane::Writes);
+const DELETE: Call = Call::new("keys.delete", "iam.serviceAccountKeys.delete", Lane::Writes);
+
+pub(super) const RULES: Rules = Rules { capacity: 10, can_disable: true, whole_set: false };
+
+pub(super) fn calls(operation: Operation) -> &'static [Call] {
+    match operation {
+        Operation::Resolve => &[GET_ACCOUNT],
+        Operation::List => &[LIST],
+        Operation::Identify => &[GET],
+        Operation::Upload => &[UPLOAD],
+        Operation::Disable => &[DISABLE],
+        Operation::Delete => &[DELETE],
+    }
+}
+
+pub(super) struct Accounts(pub Iam);
+
+#[async_trait]
+impl Cloud for Accounts {
+    async fn resolve(&self, target: &TargetRef, _: Option<&Federation>) -> Result<Target, CloudError> {
+        let name = AccountName::parse(&target.spelling)
+            .map_err(|error| CloudError::new(CloudErrorKind::Refused, format!("serviceAccount {error}")))?;
+        let request = Request {
+            call: &GET_ACCOUNT,
+            verb: Method::GET,
+            path: path(["projects", name.project(), "serviceAccounts", name.account()])?,
+            body: None,
+            target: name.account(),
+        };
+        let reply = self.0.read(request).await.map_err(|failure| match failure.error.kind {
+            CloudErrorKind::NotFound => CloudError::new(
+                if name.project() == "-" { CloudErrorKind::Denied } else { CloudErrorKind::NotFound },
+                format!("the service account {name} does not exist: create it, or correct its name"),
+            ),
+            _ => failure.error,
+        })?;
+        reply.json().and_then(Account::into_target).ok_or_else(|| unreadable(&GET_ACCOUNT))
+    }
+
+    async fn list(&self, place: &Place) -> Result<Listing, CloudError> {
+        let request = request(&LIST, Method::GET, place, None, "?keyTypes=USER_MANAGED")?;
+        let reply = self.0.read(request).await.map_err(|failure| match failure.error.kind {
+            CloudErrorKind::NotFound => CloudError::new(
+                CloudErrorKind::NotFound,
+                format!("the service account {} no longer exists", place.target.name),
+            ),
+            _ => failure.error,
+        })?;
+        let keys = listed_keys(&reply).ok_or_else(|| unreadable(&LIST))?;
+        Ok(Listing { started: reply.started, keys, unfit: None })
+    }
+
+    async fn identify(&self, place: &Place, id: &str) -> Result<Identity, CloudError> {
+        let request = request(&GET, Method::GET, place, Some(id), "?publicKeyType=TYPE_X509_PEM_FILE")?;
+        let key = self.0.read(request).await?.json::<Key>();
+        // With no certificate at all, the key may well be ours: that must not read as "someone else's".
+        let pem = key.and_then(|key| BASE64_STANDARD.decode(key.public_key_data?).ok());
+        let pem = pem.filter(|pem| !pem.is_empty()).ok_or_else(|| unreadable(&GET))?;
+        Ok(identity(&pem).unwrap_or_else(|| Identity {
+            fingerprint: Fingerprint(format!("unreadable:{id}")),
+            certified: None,
+        }))
+    }
+
+    async fn reserve(&self, _: &Place) -> Result<(), CloudError> {
+        Ok(self.0.reserve(&UPLOAD).await?)
+    }
+
+    async fn upload(
+        &self,
+        place: &Place,
+        key: &PublicHalf,
+        _: &KeySet,
+        deadline: Timestamp,
+    ) -> Result<String, CloudError> {
+        let body = Some(json!({"publicKeyData": BASE64_STANDARD.encode(key.certificate.pem())}));
+        let request = Request { body, ..request(&UPLOAD, Method::POST, place, None, ":upload")? };
+        let reply = self.0.reserved(&request, deadline).await?;
+        reply.json::<Key>().and_then(|key| key.id()).ok_or_else(|| unreadable(&UPLOAD))
+    }
+
+    async fn prove(&self, place: &Place, id: &str, key: &PrivateKey) -> Result<Proof, CloudError> {
+        proof::of_account_key(&self.0.session, &place.target.name, id, key).await
+    }
+
+    async fn disable(&self, place: &Place, id: &str) -> Result<(), CloudError> {
+        let request = request(&DISABLE, Method::POST, place, Some(id), ":disable")?;
+        confirm(&DISABLE, &self.0.once(&Request { body: Some(json!({})), ..request }).await?)
+    }
+
+    async fn delete(&self, place: &Place, id: &str, _: &KeySet, _: Timestamp) -> Result<(), CloudError> {
+        confirm(&DELETE, &self.0.once(&request(&DELETE, Method::DELETE, place, Some(id), "")?).await?)
+    }
+}
+
+/// A request about the account's keys, or one of them. The unique ID can't reach a recreated account, and only
+/// under the real project does a missing one answer 404.
+fn request<'a>(
+    call: &'a Call,
+    verb: Method,
+    place: &'a Place,
+    id: Option<&str>,
+    suffix: &str,
+) -> Result<Request<'a>, CloudError> {
+    let Target { name, incarnation, project, .. } = &place.target;
+    let keys = ["projects", project, "serviceAccounts", incarnation, "keys"];
+    Ok(Request { call, verb, path: path(keys.into_iter().chain(id))? + suffix, body: None, target: name })
+}
+
+/// A key is forgotten on the strength of this, so a 200 from something else must not pass.
+fn confirm(call: &Call, reply: &Reply) -> Result<(), CloudError> {
+    reply.json::<Map<String, Value>>().filter(Map::is_empty).map(drop).ok_or_else(|| unreadable(call))
+}
+
+fn listed_keys(reply: &Reply) -> Option<Vec<ListedKey>> {
+    let mut fields: Map<String, Value> = reply.json()?;
+    // Google leaves an empty list out. Any other object without one is not its answer.
+    if fields.is_empty() {
+        return Some(Vec::new());
+    }
+    let keys: Vec<Key> = serde_json::from_value(fields.remove("keys")?).ok()?;
+    keys.iter().filter(|key| key.key_type != "SYSTEM_MANAGED").map(Key::listed).collect()
+}
+
+fn identity(pem: &[u8]) -> Option<Identity> {
+    let certificate = Certificate::parse(pem).ok()?;
+    let public_key = certificate.public_key().ok()?;
+    let fingerprint = public_key.fingerprint();
+    let certified = public_key.algorithm().and_then(|algorithm| {
+        let (serial, (valid_after, valid_before)) =
+            (certificate.serial().ok()?, certificate.validity().ok()?);
+        let fingerprint = fingerprint.clone();
+        Some(PublicHalf { fingerprint, algorithm, certificate, serial, valid_after, valid_before })
+    });
+    Some(Identity { fingerprint, certified })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Account {
+    email: String,
+    unique_id: String,
+    project_id: String,
+}
+
+impl Account {
+    fn into_target(self) -> Option<Target> {
+        let by_email = AccountName::parse(&self.email).ok()?;
+        let by_id = format!("projects/{}/serviceAccounts/{}", self.project_id, self.unique_id);
+        let by_id = AccountName::parse(&by_id).ok().filter(|name| name.project() != "-")?;
+        Some(Target {
+            kind: TargetKind::ServiceAccount,
+            name: by_email.email()?.to_owned(),
+            incarnation: by_id.account().to_owned(),
+            project: by_id.project().to_owned(),
+            rules: RULES,
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Key {
+    name: String,
+    key_type: String,
+    key_origin: String,
+    disabled: bool,
+    disable_reason: String,
+    extended_status: Vec<Value>,
+    valid_after_time: String,
+    valid_before_time: String,
+    public_key_data: Option<String>,
+}
+
+impl Key {
+    fn id(&self) -> Option<String> {
+        let (_, id) = self.name.rsplit_once("/keys/")?;
+        let is_id =
+            (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+        is_id.then(|| id.to_owned())
+    }
+
+    fn listed(&self) -> Option<ListedKey> {
+        let marks = self.extended_status.iter().filter_map(|status| status["key"].as_str());
+        let is_exposure = |mark: &str| mark.ends_with("_EXPOSED") || mark.ends_with("_COMPROMISE_DETECTED");
+        // Some moment of the year 9999 stands for "never".
+        let time = |text: &str| text.parse().ok().filter(|_| !text.starts_with("9999"));
+        Some(ListedKey {
+            id: self.id()?,
+            disabled: self.disabled,
+            exposed: marks.chain([self.disable_reason.as_str()]).any(is_exposure),
+            cloud_made: self.key_origin == "GOOGLE_PROVIDED",
+            valid_after: time(&self.valid_after_time),
+            valid_before: time(&self.valid_before_time),
+            identity: None,
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! What each of Google's methods declares about itself, and the URLs that reach them.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::quota::Lane;
+use crate::lifecycle::{CloudError, CloudErrorKind};
+
+/// One of Google's methods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// Its name in metrics, messages and the docs.
+    pub method: &'static str,
+    /// What the caller must hold on the target.
+    pub permission: Option<&'static str>,
+    /// The IAM quota that it uses. Other services have far larger ones, which are not tracked.
+    pub(super) lane: Option<Lane>,
+}
+
+impl Call {
+    pub(super) const fn new(method: &'static str, permission: &'static str, lane: Lane) -> Self {
+        Self { method, permission: Some(permission), lane: Some(lane) }
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self.lane, Some(Lane::Writes | Lane::PoolWrites))
+    }
+}
+
+const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'@');
+
+/// Joins segments into a path in which none of them can mean anything but itself.
+pub(super) fn path<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result<String, CloudError> {
+    let encoded = segments.into_iter().map(|segment| match segment {
+        // URL parsers resolve these however they are encoded.
+        "" | "." | ".." => Err(CloudError::new(
+            CloudErrorKind::Refused,
+            format!("{segment:?} is not a name or ID at Google"),
+        )),
+        _ => Ok(utf8_percent_encode(segment, RESERVED).to_string()),
+    });
+    Ok(encoded.collect::<Result<Vec<_>, _>>()?.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_stays_one_segment() {
+        assert_eq!(path(["keys", "a/b?c#d:e %"]).unwrap(), "keys/a%2Fb%3Fc%23d%3Ae%20%25");
+        for segment in ["", ".", ".."] {
+            assert!(path(["keys", segment]).is_err(), "{segment:?}");
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! One request and its reply: bounded in time and size, never redirected, never repeated.
+
+use std::error::Error;
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use reqwest::{Body, Client, Method, RequestBuilder, redirect, retry};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::call::Call;
+use super::lock;
+use crate::key::SecretBytes;
+use crate::lifecycle::{CloudError, CloudErrorKind};
+use crate::metrics::{CLOUD_CALLS, CloudCall};
+
+pub const TIMEOUT: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The largest real reply, a provider with eight RSA-4096 keys, has about 10 KiB.
+const LARGEST_REPLY: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Http {
+    secure: OnceLock<Option<Client>>,
+    plain: OnceLock<Option<Client>>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    /// A time no later than the request left.
+    pub started: Timestamp,
+    body: SecretBytes,
+}
+
+/// A request that got no whole reply.
+pub struct NoReply {
+    pub error: CloudError,
+    /// It failed quickly, and in a way that often passes.
+    pub worth_repeating: bool,
+}
+
+impl Http {
+    pub fn request(&self, verb: Method, url: &str) -> Result<RequestBuilder, CloudError> {
+        let refused = |message| CloudError::new(CloudErrorKind::Refused, message);
+        let url = Url::parse(url).map_err(|_| refused("an entry of the config's endpoints is not a URL"))?;
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("provider-sakey/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .retry(retry::never())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(TIMEOUT)
+                .pool_idle_timeout(Duration::from_secs(30))
+                .pool_max_idle_per_host(32)
+                // Calls share one HTTP/2 connection, so one that died silently would fail them all.
+                .http2_keep_alive_interval(Duration::from_secs(10))
+                .http2_keep_alive_timeout(Duration::from_secs(5))
+        };
+        let client = match url.scheme() {
+            // Plain http is for loopback, and a proxy must not carry its tokens elsewhere.
+            "http" => self.plain.get_or_init(|| builder().no_proxy().tls_certs_only([]).build().ok()),
+            _ => self.secure.get_or_init(|| builder().build().ok()),
+        };
+        let client = client.as_ref().ok_or_else(|| {
+            refused("cannot set up TLS: install CA certificates, or name them in SSL_CERT_FILE, and restart")
+        })?;
+        Ok(client.request(verb, url))
+    }
+}
+
+impl Reply {
+    pub fn is_success(&self) -> bool {
+        self.status == 200
+    }
+
+    /// The body, if it is a JSON object of this shape.
+    pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
+        let object: Map<String, Value> = serde_json::from_slice(self.body.expose()).ok()?;
+        serde_json::from_value(object.into()).ok()
+    }
+
+    #[cfg(test)]
+    pub fn fake(status: u16, body: impl Into<SecretBytes>) -> Self {
+        Self { status, started: Timestamp::UNIX_EPOCH, body: body.into() }
+    }
+}
+
+/// Sends a request, once.
+pub async fn send(call: &Call, request: RequestBuilder) -> Result<Reply, NoReply> {
+    let started = Timestamp::now();
+    let (client, request) = request.build_split();
+    let request = request.map_err(|_| NoReply {
+        error: CloudError::new(
+            CloudErrorKind::Refused,
+            format!("cannot put the call {} together", call.method),
+        ),
+        worth_repeating: false,
+    })?;
+    let server = request.url().origin().ascii_serialization();
+    let response = client.execute(request).await;
+
+    let code = response.as_ref().map_or_else(|_| "error".into(), |reply| reply.status().as_u16().to_string());
+    tracing::debug!(method = call.method, code, "called Google");
+    CLOUD_CALLS.get_or_create(&CloudCall { method: call.method, code }).inc();
+
+    let mut response = response.map_err(|error| no_reply(call, &server, &error))?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| no_reply(call, &server, &error))? {
+        if body.len() + chunk.len() > LARGEST_REPLY {
+            let message = format!(
+                "{server} answered {} with more than 1 MiB, which Google never does: check the config's endpoints",
+                call.method
+            );
+            let error = CloudError::new(CloudErrorKind::Unknown, message);
+            return Err(NoReply { error, worth_repeating: false });
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply { status: response.status().as_u16(), started, body: body.into() })
+}
+
+/// Sends a request whose JSON body leaves by `deadline` or not at all. The reply may take longer.
+///
+/// The connection asks for the body only when it is ready to write, so a slow connect can't make it late, and a
+/// failure is known to have changed nothing if the body is still here.
+pub async fn send_by(
+    call: &Call,
+    request: RequestBuilder,
+    body: &Value,
+    deadline: Timestamp,
+) -> Result<Reply, NoReply> {
+    let too_late = || NoReply {
+        error: CloudError::new(
+            CloudErrorKind::Refused,
+            format!("{} was not sent, since its deadline had passed; it will be tried again", call.method),
+        ),
+        worth_repeating: false,
+    };
+    if Timestamp::now() >= deadline {
+        return Err(too_late());
+    }
+    let body = body.to_string();
+    let request = request.header(CONTENT_TYPE, "application/json").header(CONTENT_LENGTH, body.len());
+    let unsent = Arc::new(Mutex::new(Some(body)));
+    let held = unsent.clone();
+    let on_demand = futures::stream::once(async move {
+        lock(&held).take_if(|_| Timestamp::now() < deadline).ok_or(io::Error::from(io::ErrorKind::TimedOut))
+    });
+    send(call, request.body(Body::wrap_stream(on_demand))).await.map_err(|mut failure| {
+        if lock(&unsent).take().is_some() {
+            failure.error.kind = CloudErrorKind::Refused;
+        }
+        failure
+    })
+}
+
+fn no_reply(call: &Call, server: &str, error: &reqwest::Error) -> NoReply {
+    let method = call.method;
+    let (kind, message) = if error.is_connect() {
+        let cause = connect_failure(error);
+        let mend = "check the config's endpoints, and that the provider's network can reach them";
+        (CloudErrorKind::Refused, format!("cannot connect to {server} for {method} ({cause}): {mend}"))
+    } else if error.is_timeout() {
+        let seconds = TIMEOUT.as_secs();
+        (CloudErrorKind::Unknown, format!("{server} did not answer {method} within {seconds}s"))
+    } else {
+        (CloudErrorKind::Unknown, format!("the connection to {server} broke during {method}"))
+    };
+    NoReply { error: CloudError::new(kind, message), worth_repeating: !error.is_timeout() }
+}
+
+/// The cause in fixed words: the libraries' own can hold addresses and times that differ on each attempt.
+pub fn connect_failure(error: &reqwest::Error) -> &'static str {
+    let first: &dyn Error = error;
+    let causes = std::iter::successors(first.source(), |&cause| cause.source());
+    let text = causes.map(|cause| cause.to_string().to_lowercase()).collect::<String>();
+    let known = [
+        ("certificate", "its TLS certificate is not trusted"),
+        ("dns error", "its name does not resolve"),
+        ("refused", "the connection was refused"),
+        ("unreachable", "there is no route to it"),
+        ("tunnel", "the proxy did not let the connection through"),
+    ];
+    match known.iter().find(|(sign, _)| text.contains(sign)) {
+        Some((_, cause)) => cause,
+        None if error.is_timeout() => "the attempt timed out",
+        None => "the connection or its TLS handshake failed",
+    }
+}

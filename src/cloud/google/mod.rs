@@ -1,0 +1,137 @@
+//! Google Cloud: keys of service accounts, and key sets of Workload Identity pool providers.
+//!
+//! A [`Session`] is one provider config, signed in. Its calls wait in [`quota`], leave through [`http`], and
+//! have their refusals explained by [`refusal`]. [`accounts`] and [`pools`] are the two kinds of target.
+
+mod accounts;
+mod auth;
+mod call;
+mod grants;
+mod http;
+mod pools;
+mod proof;
+mod quota;
+mod refusal;
+mod session;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+pub use auth::IMPERSONATE;
+pub use call::Call;
+pub use grants::{USE_QUOTA_PROJECT, Untested};
+pub use session::Session;
+
+use self::quota::Budget;
+use self::session::Settings;
+use super::Operation;
+use crate::api;
+use crate::key::SecretBytes;
+use crate::lifecycle::{CloudError, Rules, TargetKind};
+
+/// What the whole process shares: connections, and one budget for each quota project.
+#[derive(Default)]
+pub struct Google {
+    http: Arc<http::Http>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    sessions: HashMap<String, Arc<Session>>,
+    budgets: HashMap<String, Weak<Budget>>,
+}
+
+impl Google {
+    /// The session of the config that `cache_key` names. It is the same one, with its token, until the spec or
+    /// the credentials change. Nothing is sent.
+    ///
+    /// `secret` is the entry that `credentials.secretRef` names. `confined` says that a tenant wrote the
+    /// config, so its credentials may not point at a file, URL or command, and it shares no budget.
+    pub fn session(
+        &self,
+        cache_key: &str,
+        spec: &api::ConfigSpec,
+        secret: Option<&SecretBytes>,
+        confined: bool,
+    ) -> Result<Arc<Session>, CloudError> {
+        self.open(cache_key, spec, secret, confined).inspect_err(|_| self.forget(cache_key))
+    }
+
+    /// Drops a config's session, and its say in the budget.
+    pub fn forget(&self, cache_key: &str) {
+        lock(&self.state).forget(cache_key);
+    }
+
+    fn open(
+        &self,
+        cache_key: &str,
+        spec: &api::ConfigSpec,
+        secret: Option<&SecretBytes>,
+        confined: bool,
+    ) -> Result<Arc<Session>, CloudError> {
+        let material = auth::material(&spec.credentials, secret, confined)?;
+        let settings = Settings::new(spec, &material, confined);
+        if let Some(session) = lock(&self.state).current(cache_key, &settings) {
+            return Ok(session);
+        }
+        // Checking a private key takes milliseconds, so other configs don't wait for it.
+        let login = auth::Login::new(spec, &material, confined, self.http.clone())?;
+
+        let mut state = lock(&self.state);
+        if let Some(session) = state.current(cache_key, &settings) {
+            return Ok(session);
+        }
+        // A tenant can name any project. In that project's budget, its calls and its 429s would slow the others.
+        let project = login.paying_project().filter(|_| !confined);
+        let budget = state.budget(&project.unwrap_or_else(|| format!("({cache_key})")));
+        state.forget(cache_key);
+        budget.join(cache_key, spec.quota.unwrap_or_default());
+        let session = Arc::new(Session::new(settings, login, budget, self.http.clone()));
+        state.sessions.insert(cache_key.to_owned(), session.clone());
+        Ok(session)
+    }
+}
+
+impl State {
+    fn current(&self, cache_key: &str, settings: &Settings) -> Option<Arc<Session>> {
+        self.sessions.get(cache_key).filter(|session| session.settings == *settings).cloned()
+    }
+
+    fn budget(&mut self, project: &str) -> Arc<Budget> {
+        self.budgets.get(project).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let budget = Arc::new(Budget::new(project));
+            self.budgets.insert(project.to_owned(), Arc::downgrade(&budget));
+            budget
+        })
+    }
+
+    fn forget(&mut self, cache_key: &str) {
+        if let Some(session) = self.sessions.remove(cache_key) {
+            session.budget.leave(cache_key);
+            drop(session);
+            self.budgets.retain(|_, budget| budget.strong_count() > 0);
+        }
+    }
+}
+
+/// The calls that an operation makes on a kind of target. Permissions are derived from this.
+pub fn calls(kind: TargetKind, operation: Operation) -> &'static [Call] {
+    match kind {
+        TargetKind::ServiceAccount => accounts::calls(operation),
+        TargetKind::PoolProvider => pools::calls(operation),
+    }
+}
+
+/// How a kind of target behaves, for those who can't ask the cloud.
+pub fn rules(kind: TargetKind) -> Rules {
+    match kind {
+        TargetKind::ServiceAccount => accounts::RULES,
+        TargetKind::PoolProvider => pools::RULES,
+    }
+}
+
+/// No critical section here leaves its data half changed, so a panic elsewhere need not spread.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,302 @@
+//! Keys in the uploaded JWKS of a Workload Identity Federation OIDC provider.
+
+mod jwks;
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use self::jwks::Jwks;
+use super::call::{Call, path};
+use super::http::Reply;
+use super::proof;
+use super::quota::Lane;
+use super::refusal::{Cause, Failure, quote, unreadable};
+use super::session::{Iam, Request};
+use crate::api::PoolProviderName;
+use crate::cloud::{Cloud, Operation};
+use crate::key::PrivateKey;
+use crate::lifecycle::{
+    CloudError, CloudErrorKind, Federation, Identity, KeySet, Listing, Place, Proof, PublicHalf, Rules,
+    Target, TargetKind, TargetRef,
+};
+use crate::retry::Delays;
+
+const GET: Call = Call::new("providers.get", "iam.workloadIdentityPoolProviders.get", Lane::PoolReads);
+const PATCH: Call =
+    Call::new("providers.patch", "iam.workloadIdentityPoolProviders.update", Lane::PoolWrites);
+const GET_OPERATION: Call =
+    Call::new("providers.operations.get", "iam.workloadIdentityPoolProviders.get", Lane::PoolReads);
+
+pub(super) const RULES: Rules = Rules { capacity: 8, can_disable: false, whole_set: true };
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) fn calls(operation: Operation) -> &'static [Call] {
+    match operation {
+        Operation::Resolve | Operation::List | Operation::Identify => &[GET],
+        Operation::Upload | Operation::Delete => &[GET, PATCH, GET_OPERATION],
+        Operation::Disable => &[],
+    }
+}
+
+pub(super) struct Pools(pub Iam);
+
+#[async_trait]
+impl Cloud for Pools {
+    async fn resolve(
+        &self,
+        target: &TargetRef,
+        federation: Option<&Federation>,
+    ) -> Result<Target, CloudError> {
+        let (provider, _) = get(&self.0, &target.spelling).await?;
+        let name = PoolProviderName::parse(&provider.name).map_err(|_| unreadable(&GET))?;
+        provider.check(federation)?;
+        Ok(Target {
+            kind: TargetKind::PoolProvider,
+            name: name.to_string(),
+            incarnation: String::new(),
+            project: name.project().to_owned(),
+            rules: RULES,
+        })
+    }
+
+    async fn list(&self, place: &Place) -> Result<Listing, CloudError> {
+        let (provider, started) = get(&self.0, &place.target.name).await?;
+        // Not an error, since an unfit provider's keys must still be deleted.
+        let unfit = provider.check(place.federation.as_ref()).err();
+        Ok(Listing { started, keys: provider.jwks()?.listed(), unfit })
+    }
+
+    async fn identify(&self, place: &Place, id: &str) -> Result<Identity, CloudError> {
+        self.list(place).await?.find(id).and_then(|key| key.identity.clone()).ok_or_else(|| {
+            let message = format!("the key set of {} has no key {}", place.target.name, quote(id));
+            CloudError::new(CloudErrorKind::NotFound, message)
+        })
+    }
+
+    async fn reserve(&self, _: &Place) -> Result<(), CloudError> {
+        Ok(self.0.reserve(&PATCH).await?)
+    }
+
+    async fn upload(
+        &self,
+        place: &Place,
+        key: &PublicHalf,
+        set: &KeySet,
+        deadline: Timestamp,
+    ) -> Result<String, CloudError> {
+        let (iam, name) = (self.0.urgently(), &place.target.name);
+        let provider = get_before_writing(&iam, name).await?;
+        provider.check(place.federation.as_ref())?;
+        let current = provider.jwks()?;
+        let wanted = current.replaced_by(set, name)?;
+        let id = wanted.id_of(&key.fingerprint).ok_or_else(|| {
+            CloudError::new(
+                CloudErrorKind::Refused,
+                "the key to upload is not in the set to write; this is a bug",
+            )
+        })?;
+        if !wanted.holds_the_same_as(&current) {
+            write(&iam, name, &wanted, deadline).await?;
+        }
+        Ok(id)
+    }
+
+    async fn prove(&self, place: &Place, id: &str, key: &PrivateKey) -> Result<Proof, CloudError> {
+        let federation = place.federation.as_ref().ok_or_else(|| {
+            CloudError::new(CloudErrorKind::Refused, "the keyring names no issuer and subject for this key")
+        })?;
+        proof::of_pool_key(&self.0.session, &audience(&place.target.name), federation, id, key).await
+    }
+
+    async fn disable(&self, _: &Place, _: &str) -> Result<(), CloudError> {
+        Err(CloudError::new(CloudErrorKind::Refused, "a pool provider's keys cannot be disabled"))
+    }
+
+    async fn delete(
+        &self,
+        place: &Place,
+        _: &str,
+        set: &KeySet,
+        deadline: Timestamp,
+    ) -> Result<(), CloudError> {
+        let (iam, name) = (self.0.urgently(), &place.target.name);
+        let provider = get_before_writing(&iam, name).await?;
+        // Written even if the key seems gone: the read may be stale, and `Ok` makes the keyring forget the key.
+        write(&iam, name, &provider.jwks()?.replaced_by(set, name)?, deadline).await
+    }
+}
+
+/// What STS calls a provider, and the `aud` that it accepts by default.
+fn audience(name: &str) -> String {
+    format!("//iam.googleapis.com/{name}")
+}
+
+/// The provider, and a time no later than it was asked for.
+async fn get(iam: &Iam, name: &str) -> Result<(Provider, Timestamp), CloudError> {
+    let gone = |why| CloudError::new(CloudErrorKind::NotFound, format!("the pool provider {name} {why}"));
+    let request =
+        Request { call: &GET, verb: Method::GET, path: path(name.split('/'))?, body: None, target: name };
+    let reply = iam.read(request).await.map_err(|failure| match failure.error.kind {
+        CloudErrorKind::NotFound => gone("does not exist: create it, or correct its name"),
+        _ => failure.error,
+    })?;
+    let provider =
+        reply.json::<Provider>().filter(|provider| PoolProviderName::parse(&provider.name).is_ok());
+    let provider = provider.ok_or_else(|| unreadable(&GET))?;
+    if provider.state == "DELETED" {
+        return Err(gone("is deleted: undelete it, or name another"));
+    }
+    Ok((provider, reply.started))
+}
+
+/// Whatever became of this read, the write has not been sent, and so is not in doubt.
+async fn get_before_writing(iam: &Iam, name: &str) -> Result<Provider, CloudError> {
+    match get(iam, name).await {
+        Ok((provider, _)) => Ok(provider),
+        Err(CloudError { kind: CloudErrorKind::Unknown, message }) => {
+            Err(CloudError::new(CloudErrorKind::Refused, message))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn write(iam: &Iam, name: &str, jwks: &Jwks, deadline: Timestamp) -> Result<(), CloudError> {
+    let snake_case = iam.session.snake_case_mask.load(Ordering::Relaxed);
+    let reply = match patch(iam, name, jwks, snake_case, deadline).await {
+        Err(Failure { cause: Cause::BadMask, .. }) => {
+            // That send changed nothing, so another keeps "at most once". Noted first, in case it comes too late.
+            iam.session.snake_case_mask.store(!snake_case, Ordering::Relaxed);
+            iam.reserve(&PATCH).await?;
+            patch(iam, name, jwks, !snake_case, deadline).await?
+        }
+        outcome => outcome?,
+    };
+    let unfinished = |why: &str| {
+        CloudError::new(CloudErrorKind::Unknown, format!("the update of {name} may not have finished: {why}"))
+    };
+    let operation = tokio::time::timeout(OPERATION_TIMEOUT, finish(iam, name, &reply))
+        .await
+        .map_err(|_| unfinished("Google was still at it after a minute"))?
+        .map_err(|error| unfinished(&error.message))?;
+    let Some(error) = operation.error else { return Ok(()) };
+    // These gRPC codes turn a request down. The rest are failures along the way.
+    let is_refusal = matches!(error.code, 3 | 7 | 8 | 9 | 11);
+    Err(CloudError::new(
+        if is_refusal { CloudErrorKind::Refused } else { CloudErrorKind::Unknown },
+        format!("Google failed to update the key set of {name}: {}", quote(&error.message)),
+    ))
+}
+
+async fn patch(
+    iam: &Iam,
+    name: &str,
+    jwks: &Jwks,
+    snake_case: bool,
+    deadline: Timestamp,
+) -> Result<Reply, Failure> {
+    let mask = if snake_case { "oidc.jwks_json" } else { "oidc.jwksJson" };
+    let request = Request {
+        call: &PATCH,
+        verb: Method::PATCH,
+        path: format!("{}?updateMask={mask}", path(name.split('/'))?),
+        body: Some(json!({"oidc": {"jwksJson": jwks.to_json()}})),
+        target: name,
+    };
+    iam.reserved(&request, deadline).await
+}
+
+/// Polls the operation that `reply` started until it is done.
+async fn finish(iam: &Iam, name: &str, reply: &Reply) -> Result<LongOperation, CloudError> {
+    let mut operation: LongOperation = reply.json().ok_or_else(|| unreadable(&PATCH))?;
+    let (_, id) = operation.name.rsplit_once("/operations/").ok_or_else(|| unreadable(&PATCH))?;
+    let path = path(name.split('/').chain(["operations", id]))?;
+    let mut delays = Delays::new(Duration::from_millis(50), Duration::from_secs(2));
+    while !operation.done {
+        tokio::time::sleep(delays.next_delay()).await;
+        let request =
+            Request { call: &GET_OPERATION, verb: Method::GET, path: path.clone(), body: None, target: name };
+        let reply = iam.read(request).await.map_err(|failure| match failure.error.kind {
+            // Google's words would name the operation, which differs on every attempt.
+            CloudErrorKind::NotFound => {
+                CloudError::new(CloudErrorKind::Unknown, "its operation was not found")
+            }
+            _ => failure.error,
+        })?;
+        operation = reply.json().ok_or_else(|| unreadable(&GET_OPERATION))?;
+    }
+    Ok(operation)
+}
+
+#[derive(Deserialize)]
+struct Provider {
+    name: String,
+    #[serde(default)]
+    state: String,
+    #[serde(default)]
+    disabled: bool,
+    oidc: Option<Oidc>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Oidc {
+    issuer_uri: String,
+    allowed_audiences: Vec<String>,
+    jwks_json: String,
+}
+
+impl Provider {
+    /// Whether a key in this provider's set would let consumers sign in.
+    fn check(&self, federation: Option<&Federation>) -> Result<(), CloudError> {
+        let (oidc, audience) = (self.oidc()?, audience(&self.name));
+        if self.disabled {
+            return Err(self.unfit("is disabled: enable it"));
+        }
+        let Some(federation) = federation else { return Ok(()) };
+        if federation.issuer != oidc.issuer_uri {
+            return Err(self.unfit(&format!(
+                "has the issuer {}: set workloadIdentityPoolProvider.issuer to exactly that",
+                quote(&oidc.issuer_uri)
+            )));
+        }
+        if !oidc.allowed_audiences.is_empty() && !oidc.allowed_audiences.contains(&audience) {
+            return Err(self.unfit(&format!("has its own allowed audiences: add {audience}, or clear them")));
+        }
+        Ok(())
+    }
+
+    fn oidc(&self) -> Result<&Oidc, CloudError> {
+        self.oidc.as_ref().ok_or_else(|| self.unfit("is not an OIDC provider: only those take uploaded keys"))
+    }
+
+    fn jwks(&self) -> Result<Jwks, CloudError> {
+        Jwks::parse(&self.oidc()?.jwks_json).ok_or_else(|| {
+            self.unfit("has a key set that is not a JWKS, and is left alone: mend or remove it")
+        })
+    }
+
+    fn unfit(&self, why: &str) -> CloudError {
+        CloudError::new(CloudErrorKind::Forbidden, format!("the pool provider {} {why}", quote(&self.name)))
+    }
+}
+
+#[derive(Deserialize)]
+struct LongOperation {
+    name: String,
+    #[serde(default)]
+    done: bool,
+    error: Option<OperationError>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OperationError {
+    code: i32,
+    message: String,
+}

@@ -1,0 +1,154 @@
+//! Signing in with a key as a consumer would, which is the only way to learn that it works.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::http::{self, Http};
+use super::refusal::{not_google, quote, unreadable};
+use super::session::Session;
+use crate::api;
+use crate::key::{PrivateKey, SecretString};
+use crate::lifecycle::{CloudError, CloudErrorKind, Federation, Proof};
+
+pub const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
+/// Lets GKE know the caller by email. Alone, it makes a token that can do nothing.
+pub const EMAIL_SCOPE: &str = "https://www.googleapis.com/auth/userinfo.email";
+/// Google wants this `aud` at whatever address the token endpoint is reached.
+const TOKEN_AUDIENCE: &str = "https://oauth2.googleapis.com/token";
+const BACKDATING_SECONDS: i64 = 10;
+const JWT_SECONDS: i64 = 600;
+
+const TOKEN: Call = Call { method: "oauth2.token", permission: None, lane: None };
+const STS: Call = Call { method: "sts.token", permission: None, lane: None };
+
+/// What a token endpoint decided.
+pub enum Exchange {
+    Issued { token: SecretString, lifetime: Duration },
+    Refused(String),
+}
+
+pub async fn of_account_key(
+    session: &Session,
+    email: &str,
+    id: &str,
+    key: &PrivateKey,
+) -> Result<Proof, CloudError> {
+    if session.settings.proof == api::Proof::Visible {
+        return Ok(Proof::NotAttempted);
+    }
+    let url = session.settings.endpoints.token();
+    jwt_bearer(&session.http, url, email, id, key, EMAIL_SCOPE).await.map(Proof::from)
+}
+
+pub async fn of_pool_key(
+    session: &Session,
+    audience: &str,
+    federation: &Federation,
+    id: &str,
+    key: &PrivateKey,
+) -> Result<Proof, CloudError> {
+    if session.settings.proof == api::Proof::Visible {
+        return Ok(Proof::NotAttempted);
+    }
+    let jwt = sign(key, id, json!({"iss": federation.issuer, "sub": federation.subject, "aud": audience}))?;
+    let form = [
+        ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+        ("audience", audience),
+        ("scope", CLOUD_PLATFORM),
+        ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
+        ("subject_token_type", "urn:ietf:params:oauth:token-type:jwt"),
+        ("subject_token", jwt.expose()),
+    ];
+    exchange(&session.http, &STS, session.settings.endpoints.sts(), &form).await.map(Proof::from)
+}
+
+/// Trades a JWT that an account's key signed for an access token.
+pub async fn jwt_bearer(
+    http: &Http,
+    url: &str,
+    email: &str,
+    id: &str,
+    key: &PrivateKey,
+    scope: &str,
+) -> Result<Exchange, CloudError> {
+    let jwt = sign(key, id, json!({"iss": email, "scope": scope, "aud": TOKEN_AUDIENCE}))?;
+    let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", jwt.expose())];
+    exchange(http, &TOKEN, url, &form).await
+}
+
+fn sign(key: &PrivateKey, id: &str, mut claims: Value) -> Result<SecretString, CloudError> {
+    let issued = Timestamp::now().as_second() - BACKDATING_SECONDS;
+    claims["iat"] = issued.into();
+    claims["exp"] = (issued + JWT_SECONDS).into();
+    key.sign_jwt(id, &claims).map_err(|error| {
+        CloudError::new(CloudErrorKind::Refused, format!("cannot sign with key {id}: {error}"))
+    })
+}
+
+async fn exchange(
+    http: &Http,
+    call: &Call,
+    url: &str,
+    form: &[(&str, &str)],
+) -> Result<Exchange, CloudError> {
+    #[derive(Deserialize)]
+    struct Issued {
+        access_token: String,
+        #[serde(default)]
+        expires_in: u32,
+    }
+    let request = http.request(Method::POST, url)?.form(form);
+    let reply = http::send(call, request).await.map_err(|failure| failure.error)?;
+    match reply.status {
+        200 => {
+            let issued = reply.json::<Issued>().filter(|issued| !issued.access_token.is_empty());
+            let Issued { access_token, expires_in } = issued.ok_or_else(|| unreadable(call))?;
+            Ok(Exchange::Issued {
+                token: access_token.into(),
+                lifetime: Duration::from_secs(expires_in.into()),
+            })
+        }
+        code @ (408 | 429 | 500..) => Err(CloudError::new(
+            if code == 429 { CloudErrorKind::Refused } else { CloudErrorKind::Unknown },
+            format!("Google answered {} with HTTP {code}; this usually passes", call.method),
+        )),
+        code => match reply.json::<OAuthError>() {
+            Some(error) if matches!(code, 400 | 401 | 403) => Ok(Exchange::Refused(error.explain())),
+            _ => Err(not_google(call, code)),
+        },
+    }
+}
+
+#[derive(Deserialize)]
+pub struct OAuthError {
+    error: String,
+    #[serde(default)]
+    error_description: String,
+}
+
+impl OAuthError {
+    pub fn explain(&self) -> String {
+        let signs = ["reasonable timeframe", "stale to sign-in", "in the future"];
+        if signs.iter().any(|sign| self.error_description.contains(sign)) {
+            // Not quoted: STS puts the token's own time in its text.
+            return "Google finds the token's times wrong, so the clock of the machine that signed it is off: \
+                    synchronise it"
+                .into();
+        }
+        quote(&format!("{}: {}", self.error, self.error_description))
+    }
+}
+
+impl From<Exchange> for Proof {
+    fn from(exchange: Exchange) -> Self {
+        match exchange {
+            Exchange::Issued { .. } => Self::Works,
+            Exchange::Refused(words) => Self::Refused(words),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! One quota: a small burst, then an even pace, with a fair queue in front.
+//!
+//! Spending a minute's quota at once would also respect it, but a revocation would then wait out the minute.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+
+use crate::cloud::Caller;
+use crate::cloud::google::lock;
+
+/// A minute, and a margin for calls that take different times to reach Google.
+const WINDOW: Duration = Duration::from_millis(60_600);
+/// This share of the quota may leave at once. The pace gives it back, and stays above 95%.
+const BURST_SHARE: u32 = 30;
+const MOST_HALVINGS: u32 = 4;
+/// The calls that are in flight together get their 429s together, and count as one.
+const ONE_INCIDENT: Duration = Duration::from_secs(1);
+/// Each such time without a 429 doubles the pace again.
+const RECOVERY: Duration = Duration::from_secs(15);
+
+pub struct Limiter(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    rate_changed: Notify,
+}
+
+struct State {
+    bucket: Bucket,
+    urgent: Turns,
+    ordinary: Turns,
+    dispatching: bool,
+}
+
+impl Limiter {
+    pub fn new(per_minute: u32) -> Self {
+        let bucket = Bucket { per_minute, spent: 0.0, at: Instant::now(), throttled: None };
+        let state =
+            State { bucket, urgent: Turns::default(), ordinary: Turns::default(), dispatching: false };
+        Self(Arc::new(Shared { state: Mutex::new(state), rate_changed: Notify::new() }))
+    }
+
+    pub fn per_minute(&self) -> u32 {
+        lock(&self.0.state).bucket.per_minute
+    }
+
+    pub fn set_per_minute(&self, per_minute: u32) {
+        lock(&self.0.state).bucket.set_per_minute(per_minute);
+        self.0.rate_changed.notify_one();
+    }
+
+    pub fn slow_down(&self) {
+        lock(&self.0.state).bucket.slow_down();
+    }
+
+    pub async fn admit(&self, caller: &Caller) {
+        let admitted = {
+            let mut state = lock(&self.0.state);
+            if !state.dispatching && state.bucket.wait().is_none() {
+                state.bucket.spent += 1.0;
+                return;
+            }
+            let (admit, admitted) = oneshot::channel();
+            let turns = if caller.urgent { &mut state.urgent } else { &mut state.ordinary };
+            turns.push(&caller.tenant, admit);
+            if !std::mem::replace(&mut state.dispatching, true) {
+                tokio::spawn(dispatch(self.0.clone()));
+            }
+            admitted
+        };
+        // The sender lives in `self`, and is only ever dropped by sending.
+        let _ = admitted.await;
+    }
+}
+
+/// Runs while anyone waits. It is a task of its own, so that no caller's cancellation can stall the queue.
+async fn dispatch(shared: Arc<Shared>) {
+    while let Some(wait) = admit_due(&shared) {
+        let _ = tokio::time::timeout(wait, shared.rate_changed.notified()).await;
+    }
+}
+
+/// Lets go as many callers as there is room for. Returns how long the rest must wait, if there are any.
+fn admit_due(shared: &Shared) -> Option<Duration> {
+    let state = &mut *lock(&shared.state);
+    while !(state.urgent.is_empty() && state.ordinary.is_empty()) {
+        if let Some(wait) = state.bucket.wait() {
+            return Some(wait);
+        }
+        let next = state.urgent.pop().or_else(|| state.ordinary.pop());
+        if next.is_some_and(|admit| admit.send(()).is_ok()) {
+            state.bucket.spent += 1.0;
+        }
+    }
+    state.dispatching = false;
+    None
+}
+
+/// A leaky bucket, sized so that its burst and a window's leak add up to the quota.
+struct Bucket {
+    per_minute: u32,
+    /// The calls that had not leaked away by `at`.
+    spent: f64,
+    at: Instant,
+    /// When the last 429 came, and how many times the pace was halved then.
+    throttled: Option<(Instant, u32)>,
+}
+
+impl Bucket {
+    /// How long until there is room for a call, unless there is now.
+    fn wait(&mut self) -> Option<Duration> {
+        self.leak();
+        let excess = self.spent - self.slack();
+        (excess > 1e-9).then(|| Duration::from_secs_f64(excess / self.per_second()))
+    }
+
+    fn set_per_minute(&mut self, per_minute: u32) {
+        self.leak();
+        self.per_minute = per_minute;
+        self.spent = self.spent.min(self.slack() + 1.0);
+    }
+
+    fn slow_down(&mut self) {
+        self.leak();
+        if self.throttled.is_none_or(|(since, _)| since.elapsed() >= ONE_INCIDENT) {
+            self.throttled = Some((self.at, MOST_HALVINGS.min(self.halvings() + 1)));
+        }
+        self.spent = self.slack() + 1.0;
+    }
+
+    fn leak(&mut self) {
+        let now = Instant::now();
+        self.spent = (self.spent - (now - self.at).as_secs_f64() * self.per_second()).max(0.0);
+        self.at = now;
+    }
+
+    /// How many calls may run ahead of the pace.
+    fn slack(&self) -> f64 {
+        f64::from(self.per_minute / BURST_SHARE)
+    }
+
+    fn per_second(&self) -> f64 {
+        (f64::from(self.per_minute) - self.slack()) / WINDOW.as_secs_f64() / f64::from(1 << self.halvings())
+    }
+
+    fn halvings(&self) -> u32 {
+        self.throttled.map_or(0, |(since, halvings)| {
+            halvings.saturating_sub(since.elapsed().div_duration_f64(RECOVERY) as u32)
+        })
+    }
+}
+
+/// Waiting callers, served one from each tenant in turn.
+#[derive(Default)]
+struct Turns {
+    order: VecDeque<String>,
+    waiting: HashMap<String, VecDeque<oneshot::Sender<()>>>,
+}
+
+impl Turns {
+    fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    fn push(&mut self, tenant: &str, admit: oneshot::Sender<()>) {
+        let queue = self.waiting.entry(tenant.to_owned()).or_default();
+        if queue.is_empty() {
+            self.order.push_back(tenant.to_owned());
+        }
+        queue.push_back(admit);
+    }
+
+    fn pop(&mut self) -> Option<oneshot::Sender<()>> {
+        let tenant = self.order.pop_front()?;
+        let queue = self.waiting.get_mut(&tenant)?;
+        let admit = queue.pop_front();
+        if queue.is_empty() {
+            self.waiting.remove(&tenant);
+        } else {
+            self.order.push_back(tenant);
+        }
+        admit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    fn tenant(name: &str) -> Caller {
+        Caller { tenant: name.into(), urgent: false }
+    }
+
+    /// When each of `count` simultaneous calls is let go, in order.
+    async fn burst(limiter: &Limiter, caller: &Caller, count: u32) -> Vec<Instant> {
+        let admitted = || async {
+            limiter.admit(caller).await;
+            Instant::now()
+        };
+        let mut times = join_all((0..count).map(|_| admitted())).await;
+        times.sort();
+        times
+    }
+
+    async fn time_for(limiter: &Limiter, caller: &Caller, count: u32) -> Duration {
+        let start = Instant::now();
+        burst(limiter, caller, count).await;
+        start.elapsed()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_burst_uses_nearly_all_of_the_quota_and_no_minute_exceeds_it() {
+        for rate in [1, 2, 7, 29, 30, 60, 600, 6000] {
+            let limiter = Limiter::new(rate);
+            let start = Instant::now();
+            let mut times = burst(&limiter, &tenant("a"), rate * 4).await;
+            let used = 4.0 / start.elapsed().div_duration_f64(MINUTE);
+            assert!(used >= 0.95, "{used} of {rate}");
+
+            // A pause refills the burst, which must not add to a minute that is nearly full.
+            sleep(Duration::from_secs(3)).await;
+            times.extend(burst(&limiter, &tenant("a"), rate * 2).await);
+            let rate = rate as usize;
+            assert!(times.windows(rate + 1).all(|calls| calls[rate] - calls[0] > MINUTE), "{rate}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_small_burst_leaves_at_once() {
+        assert_eq!(time_for(&Limiter::new(600), &tenant("a"), 20).await, Duration::ZERO);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_caller_and_another_tenant_pass_a_long_queue() {
+        let (limiter, busy) = (Limiter::new(600), tenant("busy"));
+        let others = async {
+            sleep(Duration::from_secs(5)).await;
+            let urgent = Caller { urgent: true, ..busy.clone() };
+            (time_for(&limiter, &urgent, 10).await, time_for(&limiter, &tenant("quiet"), 10).await)
+        };
+        let (_, (urgent, quiet)) = tokio::join!(burst(&limiter, &busy, 1000), others);
+        assert!(urgent < Duration::from_millis(1100), "{urgent:?}");
+        assert!((1900..2200).contains(&quiet.as_millis()), "every second turn, not {quiet:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn callers_that_give_up_cost_nothing() {
+        let (limiter, caller) = (Limiter::new(600), tenant("a"));
+        assert!(timeout(Duration::from_secs(1), burst(&limiter, &caller, 1000)).await.is_err());
+        assert!(time_for(&limiter, &caller, 1).await < Duration::from_millis(110));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_halves_the_pace_for_a_while() {
+        let (limiter, caller) = (Limiter::new(600), tenant("a"));
+        (0..20).for_each(|_| limiter.slow_down());
+        let slowed = time_for(&limiter, &caller, 48).await;
+        assert_eq!(slowed.as_secs(), 10, "twenty 429s at once are one incident");
+        sleep(MINUTE).await;
+        assert_eq!(time_for(&limiter, &caller, 21 + 48).await.as_secs(), 5);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn raising_the_rate_frees_those_who_wait() {
+        let (limiter, caller) = (Limiter::new(1), tenant("a"));
+        let raise = async {
+            sleep(Duration::from_secs(1)).await;
+            limiter.set_per_minute(600);
+        };
+        assert_eq!(tokio::join!(time_for(&limiter, &caller, 5), raise).0.as_secs(), 1);
+    }
+}

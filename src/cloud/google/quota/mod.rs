@@ -1,0 +1,117 @@
+//! Keeps the calls of all configs that share a quota project inside its quota.
+
+mod limiter;
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use self::limiter::Limiter;
+use super::lock;
+use crate::api::Quota;
+use crate::cloud::Caller;
+
+const GOOGLE_READS: u32 = 6000;
+const GOOGLE_WRITES: u32 = 600;
+/// Google gives pool providers a tenth of what it gives accounts.
+const POOL_SHARE: u32 = 10;
+/// Reads that no key waits for get at most a tenth of the read quota.
+const BACKGROUND_SHARE: u32 = 10;
+
+/// A quota that is counted apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Reads,
+    Writes,
+    PoolReads,
+    PoolWrites,
+    /// Not Google's: a narrower gate in front of `Reads`.
+    BackgroundReads,
+    /// The same in front of `PoolReads`.
+    BackgroundPoolReads,
+}
+
+pub struct Budget {
+    project: String,
+    /// What each config says the quota is.
+    configs: Mutex<HashMap<String, Quota>>,
+    /// By [`Lane`].
+    limiters: [Limiter; 6],
+}
+
+impl Budget {
+    pub fn new(project: &str) -> Self {
+        let limiters = per_lane(GOOGLE_READS, GOOGLE_WRITES).map(Limiter::new);
+        Self { project: project.to_owned(), configs: Mutex::default(), limiters }
+    }
+
+    pub fn project(&self) -> &str {
+        &self.project
+    }
+
+    pub fn join(&self, config: &str, quota: Quota) {
+        let mut configs = lock(&self.configs);
+        configs.insert(config.to_owned(), quota);
+        self.set_rates(&configs);
+    }
+
+    pub fn leave(&self, config: &str) {
+        let mut configs = lock(&self.configs);
+        configs.remove(config);
+        if !configs.is_empty() {
+            self.set_rates(&configs);
+        }
+    }
+
+    pub fn per_minute(&self, lane: Lane) -> u32 {
+        self.limiters[lane as usize].per_minute()
+    }
+
+    /// Waits until one call may leave. Dropping the future gives up its place.
+    pub async fn admit(&self, lane: Lane, caller: &Caller) {
+        self.limiters[lane as usize].admit(caller).await;
+    }
+
+    /// Google answered 429, so someone else uses this quota too.
+    pub fn slow_down(&self, lane: Lane) {
+        self.limiters[lane as usize].slow_down();
+    }
+
+    fn set_rates(&self, configs: &HashMap<String, Quota>) {
+        let reads = agree(configs, |quota| quota.reads_per_minute, GOOGLE_READS);
+        let writes = agree(configs, |quota| quota.writes_per_minute, GOOGLE_WRITES);
+        for (limiter, rate) in self.limiters.iter().zip(per_lane(reads, writes)) {
+            limiter.set_per_minute(rate);
+        }
+    }
+}
+
+fn per_lane(reads: u32, writes: u32) -> [u32; 6] {
+    let (pool_reads, pool_writes) = (reads / POOL_SHARE, writes / POOL_SHARE);
+    [reads, writes, pool_reads, pool_writes, reads / BACKGROUND_SHARE, pool_reads / BACKGROUND_SHARE]
+        .map(|rate| rate.max(1))
+}
+
+/// The lowest rate that any config states.
+fn agree(configs: &HashMap<String, Quota>, stated: fn(&Quota) -> Option<u32>, default: u32) -> u32 {
+    configs.values().filter_map(stated).min().unwrap_or(default)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn writes(rate: u32) -> Quota {
+        Quota { writes_per_minute: Some(rate), ..Quota::default() }
+    }
+
+    #[test]
+    fn the_lowest_stated_rate_holds_and_pools_get_a_tenth() {
+        let budget = Budget::new("ops");
+        budget.join("silent", Quota::default());
+        budget.join("raised", writes(3000));
+        budget.join("careful", writes(1200));
+        assert_eq!([Lane::Writes, Lane::PoolWrites].map(|lane| budget.per_minute(lane)), [1200, 120]);
+        budget.leave("careful");
+        assert_eq!([Lane::Writes, Lane::PoolReads].map(|lane| budget.per_minute(lane)), [3000, 600]);
+    }
+}

@@ -1,0 +1,341 @@
+//! Turns Google's answers into errors that give the cause and the mend.
+//!
+//! A message must stay the same when the call is repeated. So the cases that we know get words of our own, and
+//! Google's are quoted only for the rest.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::call::Call;
+use super::grants::USE_QUOTA_PROJECT;
+use super::http::{NoReply, Reply};
+use crate::lifecycle::{CloudError, CloudErrorKind};
+
+const LONGEST_QUOTE: usize = 300;
+
+/// A failed call, with what the code around it needs to know.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub error: CloudError,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A quick failure that often passes.
+    Passing,
+    /// The quota is used up.
+    Throttled,
+    /// The bearer token was turned down.
+    BadToken,
+    /// The config itself lacks a permission, whatever the call was about.
+    ConfigLacks {
+        permission: &'static str,
+        target: String,
+    },
+    /// The request's `updateMask` was turned down.
+    BadMask,
+    Other,
+}
+
+/// What a call was about.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub call: &'a Call,
+    pub target: &'a str,
+    /// Who called, in words.
+    pub principal: &'a str,
+    pub quota_project: Option<&'a str>,
+}
+
+impl From<CloudError> for Failure {
+    fn from(error: CloudError) -> Self {
+        Self { error, cause: Cause::Other }
+    }
+}
+
+impl From<NoReply> for Failure {
+    fn from(NoReply { error, worth_repeating }: NoReply) -> Self {
+        Self { error, cause: if worth_repeating { Cause::Passing } else { Cause::Other } }
+    }
+}
+
+impl From<Failure> for CloudError {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    error: Status,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    code: u16,
+    message: String,
+    status: String,
+    #[serde(default)]
+    details: Vec<Value>,
+}
+
+impl Status {
+    fn info(&self, reason: &str) -> Option<&Value> {
+        self.details.iter().find(|detail| detail["reason"] == reason)
+    }
+
+    /// The organisation policy constraint that the error names, without `constraints/`.
+    fn constraint(&self) -> Option<String> {
+        let texts = self.details.iter().map(Value::to_string).chain([self.message.clone()]);
+        texts.into_iter().find_map(|text| {
+            let (_, rest) =
+                text.split_once("constraints/").or_else(|| text.split_once("customConstraints/"))?;
+            let name: String =
+                rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '.').take(100).collect();
+            Some(name.trim_end_matches('.').to_owned()).filter(|name| !name.is_empty())
+        })
+    }
+}
+
+/// Explains any reply but a 200.
+pub fn explain(reply: &Reply, context: Context) -> Failure {
+    let mut failure = explain_reply(reply, context);
+    // Anything else may come from a proxy that passed the write on.
+    let cannot_have_landed = matches!(reply.status, 400 | 401 | 403 | 404 | 429)
+        || failure.error.kind == CloudErrorKind::AlreadyExists;
+    if context.call.is_write() && !cannot_have_landed {
+        failure.error.kind = CloudErrorKind::Unknown;
+    }
+    failure
+}
+
+fn explain_reply(reply: &Reply, context: Context) -> Failure {
+    let (code, Context { call: Call { method, .. }, target, .. }) = (reply.status, context);
+    let google = reply.json::<Envelope>().map(|envelope| envelope.error).filter(|error| error.code == code);
+    match google {
+        // Also a 2xx that isn't Google's 200, a timeout and a cancellation: any of them may have landed.
+        _ if !(300..499).contains(&code) || code == 408 => failure(
+            CloudErrorKind::Unknown,
+            Cause::Passing,
+            format!("Google answered {method} for {target} with HTTP {code}; this usually passes"),
+        ),
+        Some(status) => explain_status(&status, context),
+        None if code == 429 => throttled(context),
+        None => not_google(context.call, code).into(),
+    }
+}
+
+/// An answer from something else, which says nothing about the target.
+pub fn not_google(call: &Call, code: u16) -> CloudError {
+    let what = if (300..400).contains(&code) { "a redirect, which is not followed" } else { "not Google's" };
+    let message = format!(
+        "the answer to {} (HTTP {code}) is {what}: check the config's endpoints, and any proxy on the way",
+        call.method
+    );
+    CloudError::new(CloudErrorKind::Refused, message)
+}
+
+/// A 200 that can't be understood. The call may have taken effect.
+pub fn unreadable(call: &Call) -> CloudError {
+    let message = format!(
+        "the answer to {} is not what Google sends: check the config's endpoints, and any proxy on the way",
+        call.method
+    );
+    CloudError::new(CloudErrorKind::Unknown, message)
+}
+
+fn explain_status(status: &Status, context: Context) -> Failure {
+    use CloudErrorKind::*;
+    let Context { call: Call { method, permission, .. }, target, principal, .. } = context;
+    let says = |words: &str| status.message.to_lowercase().contains(words);
+    let is_upload = *context.call == super::accounts::UPLOAD;
+    let other = |kind, message| failure(kind, Cause::Other, message);
+    if let Some(forbidden) = explain_policy(status, context) {
+        return forbidden;
+    }
+    match status.code {
+        400 | 409 if is_upload && (says("already exists") || status.status == "ALREADY_EXISTS") => {
+            other(AlreadyExists, format!("Google already has this public key for {target}"))
+        }
+        400 | 429 if is_upload && (says("precondition check failed") || says("maximum number of keys")) => {
+            other(
+                Refused,
+                format!(
+                    "Google refused a new key for {target}, which probably has the ten keys that an account can \
+                 hold: delete one that is unused (`provider-sakey audit` lists them)"
+                ),
+            )
+        }
+        401 => failure(
+            Refused,
+            Cause::BadToken,
+            format!(
+                "Google does not accept the credentials of {principal} (HTTP 401): their key or account was \
+                 deleted or disabled, their token has expired, or this machine's clock is wrong; replace the \
+                 config's credentials"
+            ),
+        ),
+        403 => other(
+            Denied,
+            match permission {
+                Some(permission) => format!(
+                    "{principal} lacks the permission {permission} on {target}, or it does not exist: check the \
+                     name, and grant the permission there or on its project (a new grant can take minutes)"
+                ),
+                None => format!("Google denied {method} on {target} to {principal}, or it does not exist"),
+            },
+        ),
+        404 if status.status == "NOT_FOUND" => {
+            other(NotFound, format!("{method} for {target} found nothing: {}", quote(&status.message)))
+        }
+        404 => not_google(context.call, 404).into(),
+        409 => failure(Unknown, Cause::Passing, format!("{method} for {target} met a concurrent change")),
+        429 => throttled(context),
+        code => failure(
+            Refused,
+            if code == 400 && says("mask") { Cause::BadMask } else { Cause::Other },
+            format!("Google refused {method} for {target} (HTTP {code}): {}", quote(&status.message)),
+        ),
+    }
+}
+
+/// The refusals that last until a person changes a policy or a switch.
+fn explain_policy(status: &Status, context: Context) -> Option<Failure> {
+    let Context { call: Call { method, .. }, target, principal, quota_project } = context;
+    let forbidden = |message| Some(failure(CloudErrorKind::Forbidden, Cause::Other, message));
+    if !matches!(status.code, 400 | 403 | 412) {
+        return None;
+    }
+    if let Some(name) = status.constraint() {
+        return forbidden(if name.ends_with("serviceAccountKeyExpiryHours") {
+            format!(
+                "the organisation policy constraints/{name} limits how long a key of {target} may be valid: set \
+                 spec.forProvider.lifetime to that limit or less"
+            )
+        } else {
+            format!(
+                "the organisation policy constraints/{name} forbids {method} for {target}: have a policy \
+                 administrator lift it for the project (`gcloud org-policies set-policy` with the name \
+                 projects/PROJECT/policies/{name} and the rule `enforce: false`){}",
+                if name.contains("ServiceAccountKey") { ", or use workloadIdentityPoolProvider" } else { "" }
+            )
+        });
+    }
+    if status.info("SERVICE_DISABLED").is_some() || status.message.contains("before or it is disabled") {
+        let metadata = |field: &str| status.info("SERVICE_DISABLED")?["metadata"][field].as_str().map(quote);
+        let service = metadata("service").unwrap_or_else(|| "iam.googleapis.com".into());
+        let consumer = metadata("consumer").unwrap_or_else(|| "PROJECT".into());
+        let project = consumer.trim_start_matches("projects/");
+        return forbidden(format!(
+            "the API {service} is disabled in the caller's project: run `gcloud services enable {service} \
+             --project {project}`, or set the config's quotaProject to a project that has it"
+        ));
+    }
+    if let Some(project) = quota_project.filter(|_| status.info("USER_PROJECT_DENIED").is_some()) {
+        let message = format!(
+            "{principal} lacks the permission {USE_QUOTA_PROJECT} on the quota project {project}, or it does \
+             not exist: grant roles/serviceusage.serviceUsageConsumer there, or remove quotaProject"
+        );
+        let cause =
+            Cause::ConfigLacks { permission: USE_QUOTA_PROJECT, target: format!("projects/{project}") };
+        return Some(failure(CloudErrorKind::Forbidden, cause, message));
+    }
+    if status.info("ACCESS_TOKEN_SCOPE_INSUFFICIENT").is_some() {
+        return forbidden(format!(
+            "the token of {principal} lacks the scope https://www.googleapis.com/auth/cloud-platform: give it \
+             to the token or the node, or use Workload Identity"
+        ));
+    }
+    if status.info("SECURITY_POLICY_VIOLATED").is_some() || status.message.contains("vpcServiceControls") {
+        return forbidden(format!(
+            "VPC Service Controls forbid {method} for {target}: let {principal} into the perimeter"
+        ));
+    }
+    None
+}
+
+fn throttled(context: Context) -> Failure {
+    let message = format!(
+        "Google's quota for {} is used up (HTTP 429), so calls are slowed down. If it lasts, lower the config's \
+         quota to leave room for the project's other callers, or have Google raise it",
+        context.call.method
+    );
+    failure(CloudErrorKind::Refused, Cause::Throttled, message)
+}
+
+fn failure(kind: CloudErrorKind, cause: Cause, message: String) -> Failure {
+    Failure { error: CloudError::new(kind, message), cause }
+}
+
+/// Someone else's text, made fit for a condition: one short line, with nothing that looks like a token.
+pub fn quote(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let is_token = |word: &str| word.len() > 200 || word.contains("ya29.") || word.contains("eyJ");
+    let words: Vec<_> =
+        words.take(LONGEST_QUOTE).map(|word| if is_token(word) { "…" } else { word }).collect();
+    let mut line = words.join(" ");
+    if line.len() > LONGEST_QUOTE {
+        line.truncate(line.floor_char_boundary(LONGEST_QUOTE));
+        line.push('…');
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::super::accounts::UPLOAD;
+    use super::*;
+
+    fn explained(code: u16, body: impl Into<crate::key::SecretBytes>) -> CloudError {
+        let context = Context { call: &UPLOAD, target: "app", principal: "admin", quota_project: None };
+        explain(&Reply::fake(code, body), context).error
+    }
+
+    #[test]
+    fn a_denial_reads_the_same_whatever_error_id_google_adds() {
+        let denial = |id: u32| {
+            let message =
+                format!("Permission denied. Remediate access with this Troubleshooter URL: errorId={id}");
+            let error = json!({"code": 403, "status": "PERMISSION_DENIED", "message": message});
+            explained(403, json!({"error": error}).to_string())
+        };
+        assert_eq!(denial(1), denial(2));
+    }
+
+    #[test]
+    fn a_write_counts_as_not_landed_only_after_a_plain_refusal() {
+        let googles = |code: u16, status: &str| {
+            json!({"error": {"code": code, "status": status, "message": "no"}}).to_string()
+        };
+        for code in 201..600 {
+            for body in ["<html>".into(), googles(code, "ABORTED")] {
+                let is_unknown = explained(code, body).kind == CloudErrorKind::Unknown;
+                assert_eq!(is_unknown, ![400, 401, 403, 404, 429].contains(&code), "{code}");
+            }
+        }
+        assert_eq!(explained(409, googles(409, "ALREADY_EXISTS")).kind, CloudErrorKind::AlreadyExists);
+    }
+
+    #[test]
+    fn a_quote_drops_tokens_and_line_breaks() {
+        assert_eq!(quote("bad\r\nheader: Bearer ya29.abc or eyJhbGciOi.x.y"), "bad header: Bearer … or …");
+    }
+
+    proptest! {
+        #[test]
+        fn no_stray_body_means_that_the_target_is_gone(code in 201..600u16, body: Vec<u8>) {
+            prop_assert_ne!(explained(code, body).kind, CloudErrorKind::NotFound);
+        }
+
+        #[test]
+        fn every_message_is_one_short_line(code in 300..600u16, message in "(constraints/)?(\\PC|\\s){0,3000}") {
+            let error = json!({"code": code, "status": "NOT_FOUND", "message": message});
+            let message = explained(code, json!({"error": error}).to_string()).message;
+            prop_assert!(message.len() < 700 && !message.contains('\n'), "{message}");
+        }
+    }
+}
