@@ -1,0 +1,163 @@
+//! Finds the private key in a secret, whoever wrote it and whatever its entries are called.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use serde::Deserialize;
+use zeroize::Zeroizing;
+
+use super::Entries;
+use crate::api::{self, EntrySource};
+use crate::key::{Certificate, Jwk, PrivateKey, PublicKey, SecretBytes, pkcs12, text};
+
+/// Terraform's `private_key` is base64, and a store of strings may wrap that once more.
+const MAX_WRAPPINGS: u8 = 2;
+/// Opening a PKCS#12 file is slow by design, so a secret full of them is not searched to the end.
+const MAX_PKCS12_FILES: u8 = 4;
+/// Where other tools and people put the ID, and the other things that go with a key.
+const ID_NAMES: [&str; 3] = ["keyId", "key_id", "private_key_id"];
+const COMPANION_NAMES: [&str; 4] =
+    ["public_key", "attribute.public_key", "private_key_type", "public_key_type"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub key: PrivateKey,
+    /// What the secret says that the key's ID is: a hint only.
+    pub key_id: Option<String>,
+    /// The entries that hold the key or describe it, in order.
+    pub entries: Vec<String>,
+}
+
+/// Looks in credentials files, signer files, Docker configs, PEM and PKCS#12, each also in base64. A PKCS#12
+/// file is tried with `password`, then with Google's.
+///
+/// Of several keys, one that comes with an ID wins, then one under a name that we publish, then the first.
+pub fn find_key(entries: &Entries, password: Option<&SecretBytes>) -> Option<Found> {
+    let mut reader = Reader { password, pkcs12_files: 0 };
+    let holders: BTreeMap<&str, Holding> = (entries.iter())
+        .filter_map(|(name, value)| Some((name.as_str(), reader.read(value.expose(), MAX_WRAPPINGS)?)))
+        .collect();
+    let (_, best) =
+        holders.iter().min_by_key(|(name, holding)| (holding.key_id.is_none(), !is_ours(name)))?;
+
+    let key_id = best.key_id.clone().or_else(|| {
+        let saved = ID_NAMES.iter().find_map(|name| text::decode(entries.get(*name)?.expose()).ok())?;
+        Some(api::key_id(saved.expose())).filter(|id| !id.is_empty())
+    });
+    let public = best.key.public_key().ok()?;
+    let belongs = |name: &str, value: &[u8]| match holders.get(name) {
+        Some(holding) => holding.key == best.key,
+        None => {
+            is_ours(name)
+                || ID_NAMES.iter().chain(&COMPANION_NAMES).any(|known| *known == name)
+                || key_id.iter().chain(&best.facts).any(|fact| fact.as_bytes() == value.trim_ascii())
+                || public_key_in(value).is_some_and(|other| other == public)
+                || Fields::parse(value).is_some_and(|file| file.r#type.as_deref() == Some("external_account"))
+        }
+    };
+    let names =
+        entries.iter().filter(|(name, value)| belongs(name, value.expose())).map(|(name, _)| name.clone());
+    Some(Found { key: best.key.clone(), entries: names.collect(), key_id })
+}
+
+fn is_ours(name: &str) -> bool {
+    EntrySource::ALL.iter().any(|source| source.name() == name)
+}
+
+fn public_key_in(value: &[u8]) -> Option<PublicKey> {
+    (Certificate::parse(value).and_then(|certificate| certificate.public_key()).ok())
+        .or_else(|| PublicKey::parse(value).ok())
+        .or_else(|| PublicKey::from_jwk(&serde_json::from_slice::<Jwk>(value).ok()?).ok())
+}
+
+/// What one entry holds.
+struct Holding {
+    key: PrivateKey,
+    key_id: Option<String>,
+    /// The account's email and project, by which their own entries are known under any name.
+    facts: Vec<String>,
+}
+
+/// The fields that matter in a credentials file, a signer file or a Docker config.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    r#type: Option<String>,
+    #[serde(alias = "privateKey")]
+    private_key: Option<Zeroizing<String>>,
+    #[serde(alias = "keyId")]
+    private_key_id: Option<String>,
+    client_email: Option<String>,
+    project_id: Option<String>,
+    auths: BTreeMap<String, DockerLogin>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DockerLogin {
+    password: Zeroizing<String>,
+    auth: Zeroizing<String>,
+}
+
+impl Fields {
+    fn parse(value: &[u8]) -> Option<Self> {
+        serde_json::from_str(text::decode(value).ok()?.expose()).ok()
+    }
+}
+
+struct Reader<'a> {
+    password: Option<&'a SecretBytes>,
+    pkcs12_files: u8,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, value: &[u8], wrappings: u8) -> Option<Holding> {
+        if let Some(fields) = Fields::parse(value) {
+            return self.read_json(fields, wrappings);
+        }
+        if let Some(key) = PrivateKey::parse(value).ok().or_else(|| self.open_pkcs12(value)) {
+            return Some(Holding { key, key_id: None, facts: Vec::new() });
+        }
+        self.read(&unbase64(value)?, wrappings.checked_sub(1)?)
+    }
+
+    fn read_json(&mut self, file: Fields, wrappings: u8) -> Option<Holding> {
+        if let Some(pem) = &file.private_key {
+            return Some(Holding {
+                key: PrivateKey::parse(pem.as_bytes()).ok()?,
+                key_id: file.private_key_id.filter(|id| !id.is_empty()),
+                facts: [file.client_email, file.project_id]
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| !it.is_empty())
+                    .collect(),
+            });
+        }
+        let wrappings = wrappings.checked_sub(1)?;
+        file.auths.values().find_map(|login| {
+            self.read(login.password.as_bytes(), wrappings).or_else(|| {
+                let pair = unbase64(login.auth.as_bytes())?;
+                self.read(pair.splitn(2, |byte| *byte == b':').nth(1)?, wrappings)
+            })
+        })
+    }
+
+    fn open_pkcs12(&mut self, value: &[u8]) -> Option<PrivateKey> {
+        // A long SEQUENCE that starts with the INTEGER 3.
+        if !matches!(value, [0x30, 0x82, _, _, 2, 1, 3, ..]) || self.pkcs12_files == MAX_PKCS12_FILES {
+            return None;
+        }
+        self.pkcs12_files += 1;
+        let own = self.password.filter(|own| own.expose() != pkcs12::DEFAULT_PASSWORD.as_bytes());
+        let passwords = own.into_iter().map(Some).chain([None]);
+        let open = |password| pkcs12::decode(value, pkcs12::password(password).ok()?.expose()).ok();
+        passwords.filter_map(open).map(|contents| contents.key).next()
+    }
+}
+
+/// `base64` wraps its output unless it is told not to.
+fn unbase64(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let mut digits = Zeroizing::new(text.to_vec());
+    digits.retain(|byte| !byte.is_ascii_whitespace());
+    BASE64_STANDARD.decode(&*digits).ok().filter(|bytes| !bytes.is_empty()).map(Zeroizing::new)
+}

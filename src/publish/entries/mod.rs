@@ -1,0 +1,29 @@
+//! What a destination holds: a key rendered into entries, and the way back from entries to a key. No I/O.
+
+mod files;
+mod find;
+mod recipe;
+mod render;
+pub mod signer;
+#[cfg(test)]
+pub(super) mod tests;
+
+pub use find::{Found, find_key};
+pub use recipe::Recipe;
+pub use render::{agrees, details, render};
+
+use crate::key;
+pub use crate::lifecycle::Entries;
+
+/// Why a key cannot be rendered. No message quotes a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("spec.forProvider.passwordSecretRef: {0}")]
+    Password(key::Error),
+    #[error("the keyring's copy of the key cannot be used ({0}): change a keeper to replace the key")]
+    Key(#[from] key::Error),
+    #[error("the keyring no longer holds this key's private half")]
+    NoPrivateKey,
+    #[error("the cloud has not given this key an ID yet")]
+    NoKeyId,
+}

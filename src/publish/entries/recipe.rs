@@ -1,0 +1,152 @@
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::Error;
+use crate::api::{EntrySource, KeyParameters, PrivateKeyType, PublicKeyType, SecretTemplate, TemplateEntry};
+use crate::key::{SecretBytes, SecretString, pkcs12};
+use crate::lifecycle::Entry;
+
+const DEFAULT_SOURCES: [EntrySource; 9] = [
+    EntrySource::PrivateKey,
+    EntrySource::PrivateKeyType,
+    EntrySource::PublicKey,
+    EntrySource::PublicKeyType,
+    EntrySource::KeyId,
+    EntrySource::ClientEmail,
+    EntrySource::ProjectId,
+    EntrySource::CredentialConfig,
+    EntrySource::Signer,
+];
+
+/// What a spec asks one destination to hold, whichever key is live.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    private_key_type: Option<PrivateKeyType>,
+    pub(super) public_key_type: PublicKeyType,
+    template: Option<Vec<TemplateEntry>>,
+    password: Option<SecretBytes>,
+    /// The spec names a pool provider. During a move, the live key is still of the other kind.
+    federated: bool,
+    fingerprint: String,
+}
+
+/// What fills one entry.
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    Source(EntrySource),
+    Literal(&'a str),
+    DockerConfig(&'a [String]),
+}
+
+impl Recipe {
+    /// `password` is what `passwordSecretRef` names, as its Secret holds it.
+    pub fn new(
+        key: &KeyParameters,
+        template: Option<&SecretTemplate>,
+        password: Option<SecretBytes>,
+    ) -> Self {
+        let mut recipe = Self {
+            private_key_type: key.private_key_type,
+            public_key_type: key.public_key_type.unwrap_or(PublicKeyType::X509PemFile),
+            template: template.and_then(|template| template.entries.clone()),
+            password,
+            federated: key.workload_identity_pool_provider.is_some(),
+            fingerprint: String::new(),
+        };
+        recipe.fingerprint = recipe.hash(key);
+        recipe
+    }
+
+    /// Changes when the spec asks for other entries, and not when it only spells out a default or reorders
+    /// them. The password's value is no part of it.
+    pub fn fingerprint(&self) -> String {
+        self.fingerprint.clone()
+    }
+
+    /// The names of the entries that are asked for.
+    pub fn names(&self) -> Vec<String> {
+        self.asked().into_iter().map(|(name, _)| name.into()).collect()
+    }
+
+    /// Finds what would stop every key from being rendered, so that it can be reported before one is made.
+    pub fn check(&self) -> Result<(), Error> {
+        match self.private_key_type {
+            Some(PrivateKeyType::Pkcs12File) => self.password().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::publish) fn password(&self) -> Result<SecretString, Error> {
+        pkcs12::password(self.password.as_ref()).map_err(Error::Password)
+    }
+
+    /// The format of the entry `privateKey` for this key. Never `Unspecified`.
+    pub(super) fn private_key_type(&self, key: &Entry) -> PrivateKeyType {
+        self.private_key_type_for(key.place.federation.is_some())
+    }
+
+    /// The spec has moved to the other kind of target, and `key` has yet to be replaced.
+    pub(super) fn is_for_another_kind(&self, key: &Entry) -> bool {
+        self.federated != key.place.federation.is_some()
+    }
+
+    /// The entries that are asked for, less those that this key has no value for.
+    pub(super) fn contents(&self, key: &Entry) -> Vec<(&str, Content<'_>)> {
+        let federation = key.place.federation.as_ref();
+        let mut contents = self.asked();
+        contents.retain(|(_, content)| match content {
+            Content::Source(EntrySource::PublicKey) => self.public_key_type != PublicKeyType::None,
+            Content::Source(EntrySource::ClientEmail) => federation.is_none_or(|it| it.impersonate.is_some()),
+            Content::Source(EntrySource::CredentialConfig | EntrySource::Signer) => federation.is_some(),
+            Content::DockerConfig(_) => federation.is_none(),
+            Content::Source(_) | Content::Literal(_) => true,
+        });
+        contents
+    }
+
+    fn asked(&self) -> Vec<(&str, Content<'_>)> {
+        let Some(template) = &self.template else {
+            return DEFAULT_SOURCES.map(|source| (source.name(), Content::Source(source))).into();
+        };
+        template.iter().map(|entry| (entry.name.as_str(), Content::of(entry))).collect()
+    }
+
+    fn private_key_type_for(&self, federated: bool) -> PrivateKeyType {
+        match self.private_key_type {
+            Some(format @ (PrivateKeyType::Pkcs12File | PrivateKeyType::Pkcs8PemFile)) => format,
+            _ if federated => PrivateKeyType::Pkcs8PemFile,
+            _ => PrivateKeyType::GoogleCredentialsFile,
+        }
+    }
+
+    /// Keyrings store this, so it is built from plain lists: a new field in `api` must not change it.
+    fn hash(&self, key: &KeyParameters) -> String {
+        let mut asked = self.asked();
+        asked.sort_by_key(|(name, _)| *name);
+        let entries = asked.into_iter().map(|(name, content)| match content {
+            Content::Source(source) => json!([name, "from", source.name()]),
+            Content::Literal(text) => json!([name, "value", text]),
+            Content::DockerConfig(registries) => json!([name, "dockerConfigJson", registries]),
+        });
+        let password = key.password_secret_ref.as_ref().map(|reference| [&reference.name, &reference.key]);
+        let federation = key.workload_identity_pool_provider.as_ref().map(|provider| {
+            let source = &provider.credential_source;
+            let command = source.executable.as_ref().map(|executable| &executable.command);
+            json!([provider.issuer, provider.subject, provider.impersonate, source.file, command])
+        });
+        let formats = (self.private_key_type_for(self.federated), self.public_key_type);
+        hex::encode(Sha256::digest(
+            json!([formats, entries.collect::<Vec<_>>(), password, federation]).to_string(),
+        ))
+    }
+}
+
+impl<'a> Content<'a> {
+    fn of(entry: &'a TemplateEntry) -> Self {
+        match (entry.from, &entry.docker_config_json) {
+            (Some(source), _) => Self::Source(source),
+            (None, Some(docker)) => Self::DockerConfig(&docker.registries),
+            (None, None) => Self::Literal(entry.value.as_deref().unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use serde::Serialize;
+
+use super::recipe::Content;
+use super::signer::Signer;
+use super::{Entries, Error, Recipe, files, find_key};
+use crate::api::{EntrySource, PrivateKeyType, PublicKeyType, SENSITIVE};
+use crate::key::{PrivateKey, SecretBytes, pkcs12};
+use crate::lifecycle::Entry;
+
+/// The entries that publish `key`. The same every time, except for a PKCS#12 file.
+pub fn render(recipe: &Recipe, key: &Entry) -> Result<Entries, Error> {
+    Renderer { recipe, key, pkcs12: None }.entries()
+}
+
+/// Whether `held`, which is our own entries at a destination, needs no write.
+pub fn agrees(recipe: &Recipe, key: &Entry, held: &Entries) -> bool {
+    if recipe.is_for_another_kind(key) {
+        // The recipe is for the key to come. Consumers keep what works until that one does.
+        let password = recipe.password().ok().map(SecretBytes::from);
+        if find_key(held, password.as_ref()).is_some_and(|found| Some(found.key) == key.private_key) {
+            return true;
+        }
+    }
+    let mut renderer = Renderer { recipe, key, pkcs12: None };
+    if recipe.private_key_type(key) == PrivateKeyType::Pkcs12File {
+        let file = recipe.contents(key).into_iter().find_map(|(name, content)| match content {
+            Content::Source(EntrySource::PrivateKey) => Some(held.get(name).cloned()),
+            Content::Source(EntrySource::PrivateKeyBase64) => Some(
+                held.get(name).and_then(|text| BASE64_STANDARD.decode(text.expose()).ok()).map(Into::into),
+            ),
+            _ => None,
+        });
+        match file {
+            None => {}
+            Some(Some(file)) if renderer.would_open_alike(&file) => renderer.pkcs12 = Some(file),
+            Some(_) => return false,
+        }
+    }
+    renderer.entries().is_ok_and(|entries| entries == *held)
+}
+
+/// The entries as status shows them. It never touches the private key.
+pub fn details(recipe: &Recipe, key: &Entry) -> BTreeMap<String, String> {
+    let mut renderer = Renderer { recipe, key, pkcs12: None };
+    let shown = |(name, content): (&str, Content)| {
+        let value = match content {
+            Content::Source(source) if !source.is_sensitive() => {
+                String::from_utf8_lossy(renderer.source(source).ok()?.expose()).into_owned()
+            }
+            // Nobody knows what a literal holds.
+            _ => SENSITIVE.to_owned(),
+        };
+        Some((name.to_owned(), value))
+    };
+    recipe.contents(key).into_iter().filter_map(shown).collect()
+}
+
+struct Renderer<'a> {
+    recipe: &'a Recipe,
+    key: &'a Entry,
+    /// Made once, so that every entry holds the same file.
+    pkcs12: Option<SecretBytes>,
+}
+
+impl Renderer<'_> {
+    fn entries(&mut self) -> Result<Entries, Error> {
+        let mut entries = Entries::new();
+        for (name, content) in self.recipe.contents(self.key) {
+            let value = match content {
+                Content::Source(source) => self.source(source)?,
+                Content::Literal(text) => text.into(),
+                Content::DockerConfig(registries) => files::docker_config(registries, &self.credentials()?),
+            };
+            entries.insert(name.to_owned(), value);
+        }
+        Ok(entries)
+    }
+
+    /// [`Recipe::contents`] leaves out the sources that would be empty here.
+    fn source(&mut self, source: EntrySource) -> Result<SecretBytes, Error> {
+        let (target, federation) = (&self.key.place.target, self.key.place.federation.as_ref());
+        Ok(match (source, federation) {
+            (EntrySource::PrivateKey, _) => self.private_key_file()?,
+            (EntrySource::PrivateKeyBase64, _) => {
+                BASE64_STANDARD.encode(self.private_key_file()?.expose()).into()
+            }
+            (EntrySource::PrivateKeyPem, _) => self.private_key()?.expose_pem().into(),
+            (EntrySource::PrivateKeyType, _) => name_of(self.recipe.private_key_type(self.key)),
+            (EntrySource::PublicKey, _) => self.public_key_file()?,
+            (EntrySource::PublicKeyType, _) => name_of(self.recipe.public_key_type),
+            (EntrySource::KeyId, _) => self.key_id()?.into(),
+            (EntrySource::ProjectId, _) => target.project.as_str().into(),
+            (EntrySource::ClientEmail, None) => target.name.as_str().into(),
+            (EntrySource::ClientEmail, Some(federation)) => {
+                federation.impersonate.clone().unwrap_or_default().into()
+            }
+            (EntrySource::CredentialConfig, Some(federation)) => {
+                files::credential_config(self.key, federation)
+            }
+            (EntrySource::Signer, Some(federation)) => files::pretty(&Signer {
+                private_key: self.private_key()?.clone(),
+                key_id: self.key_id()?.to_owned(),
+                issuer: federation.issuer.clone(),
+                subject: federation.subject.clone(),
+                audience: files::audience(target),
+            }),
+            (EntrySource::CredentialConfig | EntrySource::Signer, None) => SecretBytes::default(),
+        })
+    }
+
+    fn private_key_file(&mut self) -> Result<SecretBytes, Error> {
+        match self.recipe.private_key_type(self.key) {
+            PrivateKeyType::Unspecified | PrivateKeyType::GoogleCredentialsFile => self.credentials(),
+            PrivateKeyType::Pkcs8PemFile => Ok(self.private_key()?.expose_pem().into()),
+            PrivateKeyType::Pkcs12File => match &self.pkcs12 {
+                Some(file) => Ok(file.clone()),
+                None => {
+                    let password = self.recipe.password()?;
+                    let file =
+                        pkcs12::encode(self.private_key()?, &self.key.public.certificate, password.expose())?;
+                    Ok(self.pkcs12.insert(file).clone())
+                }
+            },
+        }
+    }
+
+    fn public_key_file(&self) -> Result<SecretBytes, Error> {
+        let certificate = &self.key.public.certificate;
+        Ok(match self.recipe.public_key_type {
+            PublicKeyType::X509PemFile => certificate.pem().into(),
+            PublicKeyType::RawPublicKey => certificate.public_key()?.to_pem().into(),
+            PublicKeyType::Jwk => files::pretty(&certificate.public_key()?.to_jwk(self.key_id()?)?),
+            PublicKeyType::None => SecretBytes::default(),
+        })
+    }
+
+    fn credentials(&self) -> Result<SecretBytes, Error> {
+        Ok(files::credentials(self.key, self.key_id()?, self.private_key()?))
+    }
+
+    fn would_open_alike(&self, file: &SecretBytes) -> bool {
+        let Ok(password) = self.recipe.password() else { return false };
+        pkcs12::decode(file.expose(), password.expose()).is_ok_and(|contents| {
+            Some(contents.key) == self.key.private_key
+                && contents.certificate.as_ref() == Some(&self.key.public.certificate)
+        })
+    }
+
+    fn private_key(&self) -> Result<&PrivateKey, Error> {
+        self.key.private_key.as_ref().ok_or(Error::NoPrivateKey)
+    }
+
+    fn key_id(&self) -> Result<&str, Error> {
+        self.key.id.as_deref().ok_or(Error::NoKeyId)
+    }
+}
+
+/// A format's name, as the spec spells it.
+fn name_of(format: impl Serialize) -> SecretBytes {
+    serde_json::json!(format).as_str().unwrap_or_default().into()
+}

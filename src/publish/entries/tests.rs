@@ -1,0 +1,304 @@
+use std::sync::LazyLock;
+
+use base64::prelude::*;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::signer::{self, Signer};
+use super::*;
+use crate::api::{EntrySource, KeyParameters, SENSITIVE, SecretTemplate};
+use crate::key::{Algorithm, Certificate, PrivateKey, SecretBytes, pkcs12};
+use crate::lifecycle::Entry;
+
+const EMAIL: &str = "app@demo.iam.gserviceaccount.com";
+const PROVIDER: &str = "projects/42/locations/global/workloadIdentityPools/pool/providers/oidc";
+const ID: &str = "0123456789abcdef0123456789abcdef01234567";
+
+/// Rendering treats all algorithms alike, so these use the one that is quick to generate.
+static KEY: LazyLock<PrivateKey> = LazyLock::new(|| PrivateKey::generate(Algorithm::P256).unwrap());
+
+pub fn entry(key: &PrivateKey, name: &str, federation: Value) -> Entry {
+    let start = Timestamp::UNIX_EPOCH;
+    let kind = if federation.is_null() { "ServiceAccount" } else { "PoolProvider" };
+    let rules = json!({"capacity": 10, "canDisable": true, "wholeSet": false});
+    serde_json::from_value(json!({
+        "revision": 1, "state": "Active", "since": start, "id": ID, "privateKey": key,
+        "place": {
+            "target": {"kind": kind, "name": name, "incarnation": "1234567", "project": "demo", "rules": rules},
+            "spelling": name,
+            "config": {"kind": "ClusterProviderConfig", "name": "default"},
+            "federation": federation,
+        },
+        "login": {"token": "https://t.example/token", "sts": "https://s.example/v1/token", "iamCredentials": "https://c.example"},
+        "inputs": {"algorithm": Algorithm::P256},
+        "public": {
+            "fingerprint": key.public_key().unwrap().fingerprint(),
+            "algorithm": Algorithm::P256,
+            "certificate": Certificate::self_signed(key, start, None).unwrap(),
+            "serial": "01",
+            "validAfter": start,
+        },
+    }))
+    .unwrap()
+}
+
+fn account_key() -> Entry {
+    entry(&KEY, EMAIL, Value::Null)
+}
+
+fn federation() -> Value {
+    json!({"name": PROVIDER, "issuer": "https://i.example", "subject": "app", "credentialSource": {"file": "/run/token"}})
+}
+
+fn federated() -> Value {
+    json!({"workloadIdentityPoolProvider": federation()})
+}
+
+pub fn recipe(parameters: Value, entries: Value, password: Option<&str>) -> Recipe {
+    let parameters: KeyParameters = serde_json::from_value(parameters).unwrap();
+    let template: SecretTemplate = serde_json::from_value(json!({"entries": entries})).unwrap();
+    Recipe::new(&parameters, Some(&template), password.map(Into::into))
+}
+
+fn plain(parameters: Value) -> Recipe {
+    recipe(parameters, Value::Null, None)
+}
+
+fn every_source() -> Value {
+    EntrySource::ALL.iter().map(|source| json!({"name": source.name(), "from": source})).collect()
+}
+
+fn names(entries: &Entries) -> String {
+    entries.keys().cloned().collect::<Vec<_>>().join(" ")
+}
+
+fn parsed(value: &SecretBytes) -> Value {
+    serde_json::from_slice(value.expose()).unwrap()
+}
+
+fn secret<const N: usize>(entries: [(&str, SecretBytes); N]) -> Entries {
+    entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+#[test]
+fn an_account_key_is_published_as_the_file_that_google_makes() {
+    let entries = render(&plain(json!({})), &account_key()).unwrap();
+    assert_eq!(
+        names(&entries),
+        "clientEmail keyId privateKey privateKeyType projectId publicKey publicKeyType"
+    );
+    let expected = format!(
+        r#"{{
+  "type": "service_account",
+  "project_id": "demo",
+  "private_key_id": "{ID}",
+  "private_key": {},
+  "client_email": "{EMAIL}",
+  "client_id": "1234567",
+  "auth_uri": "https://accounts.google.com/o/oauth2/auth",
+  "token_uri": "https://t.example/token",
+  "auth_provider_x509_cert_url": "https://www.googleapis.com/oauth2/v1/certs",
+  "client_x509_cert_url": "https://www.googleapis.com/robot/v1/metadata/x509/app%40demo.iam.gserviceaccount.com",
+  "universe_domain": "googleapis.com"
+}}
+"#,
+        json!(*KEY)
+    );
+    assert_eq!(str::from_utf8(entries["privateKey"].expose()).unwrap(), expected);
+    assert_eq!(entries["privateKeyType"].expose(), b"TYPE_GOOGLE_CREDENTIALS_FILE");
+}
+
+#[test]
+fn a_federation_key_is_published_with_its_config_and_signer() {
+    let entries = render(&plain(federated()), &entry(&KEY, PROVIDER, federation())).unwrap();
+    assert_eq!(
+        names(&entries),
+        "credentialConfig keyId privateKey privateKeyType projectId publicKey publicKeyType signer.json"
+    );
+    assert_eq!(entries["privateKey"].expose(), KEY.expose_pem().as_bytes());
+    let (config, signer) = (parsed(&entries["credentialConfig"]), parsed(&entries["signer.json"]));
+    let audience = format!("//iam.googleapis.com/{PROVIDER}");
+    assert_eq!(
+        (&config["audience"], &config["credential_source"]),
+        (&json!(audience), &json!({"file": "/run/token"}))
+    );
+    assert_eq!(
+        signer,
+        json!({"privateKey": *KEY, "keyId": ID, "issuer": "https://i.example", "subject": "app", "audience": audience})
+    );
+}
+
+#[test]
+fn users_text_stays_text_in_a_credential_config() {
+    let mut federation = federation();
+    federation["impersonate"] = "a/b?c@demo.iam.gserviceaccount.com".into();
+    federation["credentialSource"] = json!({"executable": {"command": "/bin/x \"a b\"\n"}});
+    let entries = render(&plain(federated()), &entry(&KEY, PROVIDER, federation)).unwrap();
+    let config = parsed(&entries["credentialConfig"]);
+    assert_eq!(config["credential_source"]["executable"]["command"], "/bin/x \"a b\"");
+    assert_eq!(
+        config["service_account_impersonation_url"],
+        "https://c.example/v1/projects/-/serviceAccounts/a%2Fb%3Fc@demo.iam.gserviceaccount.com:generateAccessToken"
+    );
+}
+
+#[test]
+fn a_destination_agrees_only_while_no_entry_is_changed_missing_or_extra() {
+    let key = account_key();
+    for format in ["TYPE_GOOGLE_CREDENTIALS_FILE", "TYPE_PKCS8_PEM_FILE", "TYPE_PKCS12_FILE"] {
+        let recipe = recipe(json!({"privateKeyType": format}), every_source(), None);
+        let held = render(&recipe, &key).unwrap();
+        assert!(agrees(&recipe, &key, &held), "{format}");
+        for name in held.keys().map(String::as_str).chain(["extra"]) {
+            let mut edited = held.clone();
+            edited.insert(name.into(), "edited".into());
+            assert!(!agrees(&recipe, &key, &edited), "{format}: {name} edited");
+            edited.remove(name);
+            assert_eq!(agrees(&recipe, &key, &edited), name == "extra", "{format}: {name} removed");
+        }
+    }
+}
+
+#[test]
+fn a_pkcs12_file_disagrees_under_another_password_or_key() {
+    let key = account_key();
+    let entries = json!([{"name": "key.p12", "from": "privateKeyBase64"}]);
+    let with = |password| recipe(json!({"privateKeyType": "TYPE_PKCS12_FILE"}), entries.clone(), password);
+    let held = render(&with(Some("one")), &key).unwrap();
+    assert_ne!(held, render(&with(Some("one")), &key).unwrap());
+    assert!(agrees(&with(Some("one\n")), &key, &held));
+    assert!(!agrees(&with(Some("two")), &key, &held));
+    assert!(!agrees(&with(None), &key, &held));
+    let other = entry(&PrivateKey::generate(Algorithm::P256).unwrap(), EMAIL, Value::Null);
+    assert!(!agrees(&with(Some("one")), &other, &held));
+    assert_eq!(with(Some("")).check(), Err(Error::Password(crate::key::Error::PasswordEmpty)));
+}
+
+#[test]
+fn a_move_to_federation_leaves_the_live_key_as_it_is_published() {
+    let key = account_key();
+    let held =
+        render(&recipe(json!({}), json!([{"name": "adc.json", "from": "privateKey"}]), None), &key).unwrap();
+    let moved = recipe(federated(), json!([{"name": "adc.json", "from": "credentialConfig"}]), None);
+    assert!(agrees(&moved, &key, &held));
+    assert!(!agrees(&moved, &entry(&KEY, PROVIDER, federation()), &held));
+}
+
+#[test]
+fn exactly_the_sensitive_sources_hold_the_key_and_status_hides_them() {
+    let mut impersonating = federation();
+    impersonating["impersonate"] = EMAIL.into();
+    let key = entry(&KEY, PROVIDER, impersonating);
+    let recipe = recipe(federated(), every_source(), None);
+    let (entries, shown) = (render(&recipe, &key).unwrap(), details(&recipe, &key));
+    for source in EntrySource::ALL {
+        let value = &entries[source.name()];
+        assert_eq!(
+            find_key(&secret([("any", value.clone())]), None).is_some(),
+            source.is_sensitive(),
+            "{source:?}"
+        );
+        let expected = if source.is_sensitive() { SENSITIVE.as_bytes() } else { value.expose() };
+        assert_eq!(shown[source.name()].as_bytes(), expected);
+    }
+}
+
+#[test]
+fn status_hides_literals_and_pull_secrets() {
+    let entries =
+        json!([{"name": "a", "value": "x"}, {"name": "b", "dockerConfigJson": {"registries": ["r"]}}]);
+    assert_eq!(
+        json!(details(&recipe(json!({}), entries, None), &account_key())),
+        json!({"a": SENSITIVE, "b": SENSITIVE})
+    );
+}
+
+#[test]
+fn the_manual_lists_every_source_and_says_which_are_sensitive() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/secrets.md")).unwrap();
+    let table = manual.lines().skip_while(|line| !line.starts_with("| Entry | Sensitive |")).skip(2);
+    let rows = table.take_while(|line| line.starts_with('|'));
+    let listed: Vec<_> = rows.map(|row| row.split('|').skip(1).take(2).collect::<String>()).collect();
+    let row = |source: &EntrySource| {
+        format!(" `{}`  {} ", source.name(), if source.is_sensitive() { "yes" } else { "no" })
+    };
+    assert_eq!(listed, EntrySource::ALL.iter().map(row).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_recipes_fingerprint_follows_what_is_asked_and_never_changes_between_releases() {
+    let default = plain(json!({})).fingerprint();
+    assert_eq!(default, "6941388f4eabcb91c79ca6fec8d8ddeefb6fbc14c873816a93966ce80f1a85bb");
+    let spelt_out = json!({"privateKeyType": "TYPE_UNSPECIFIED", "publicKeyType": "TYPE_X509_PEM_FILE", "keepers": {"a": "b"}});
+    assert_eq!(recipe(spelt_out, Value::Null, Some("password")).fingerprint(), default);
+    for other in [
+        plain(json!({"privateKeyType": "TYPE_PKCS12_FILE"})),
+        plain(json!({"publicKeyType": "TYPE_NONE"})),
+        plain(json!({"passwordSecretRef": {"name": "a", "key": "b"}})),
+        plain(federated()),
+        recipe(json!({}), every_source(), None),
+    ] {
+        assert_ne!(other.fingerprint(), default);
+    }
+}
+
+#[test]
+fn the_key_is_found_in_every_format_under_any_name() {
+    let key = account_key();
+    let file = render(&plain(json!({})), &key).unwrap()["privateKey"].clone();
+    let text = str::from_utf8(file.expose()).unwrap();
+    let pkcs12 = |password| pkcs12::encode(&KEY, &key.public.certificate, password).unwrap();
+    let docker = |login: Value| json!({"auths": {"r": login}}).to_string().into();
+    let wrapped = BASE64_STANDARD.encode(text).as_bytes().chunks(76).collect::<Vec<_>>().join(&b'\n');
+    let cases: [(SecretBytes, bool); _] = [
+        (file.clone(), true),
+        (format!("\u{FEFF}{}", text.replace('\n', "\r\n")).into(), true),
+        (wrapped.into(), true),
+        (files::docker_config(&["r".into()], &file), true),
+        (docker(json!({"auth": BASE64_STANDARD.encode(format!("_json_key:{text}"))})), true),
+        (docker(json!({"username": "_json_key_base64", "password": BASE64_STANDARD.encode(text)})), true),
+        (KEY.expose_pem().into(), false),
+        (pkcs12("notasecret"), false),
+        (BASE64_STANDARD.encode(pkcs12("given").expose()).into(), false),
+    ];
+    for (index, (value, has_id)) in cases.into_iter().enumerate() {
+        let found = find_key(&secret([("any", value), ("note", "hello".into())]), Some(&"given\n".into()));
+        let expected =
+            Found { key: KEY.clone(), key_id: has_id.then(|| ID.into()), entries: vec!["any".into()] };
+        assert_eq!(found, Some(expected), "case {index}");
+    }
+    assert_eq!(find_key(&secret([("any", pkcs12("unknown")), ("empty", "".into())]), None), None);
+}
+
+#[test]
+fn a_keys_companions_are_named_and_unrelated_entries_are_not() {
+    let key = account_key();
+    let ours = render(&recipe(json!({}), every_source(), None), &key).unwrap();
+    assert_eq!(find_key(&ours, None).unwrap().entries.join(" "), names(&ours));
+
+    let other = entry(&PrivateKey::generate(Algorithm::P256).unwrap(), EMAIL, Value::Null);
+    let mixed = secret([
+        ("a-tls.key", other.private_key.unwrap().expose_pem().into()),
+        ("a-tls.crt", other.public.certificate.pem().into()),
+        ("attribute.private_key", ours["privateKeyBase64"].clone()),
+        ("cert", ours["publicKey"].clone()),
+        ("database", "postgres://db".into()),
+        ("email", EMAIL.into()),
+        ("id", format!("{ID}\n").into()),
+        ("private_key", ours["privateKey"].clone()),
+    ]);
+    let found = find_key(&mixed, None).unwrap();
+    assert_eq!(
+        (found.key, found.entries.join(" ")),
+        (KEY.clone(), "attribute.private_key cert email id private_key".into())
+    );
+
+    let beside = secret([("key.pem", ours["privateKeyPem"].clone()), ("keyId", ours["keyId"].clone())]);
+    assert_eq!(find_key(&beside, None).unwrap().key_id.as_deref(), Some(ID));
+}
+
+#[test]
+fn a_wrong_signer_file_is_refused_without_being_quoted() {
+    assert_eq!(Signer::parse(br#"{"privateKey": "x", "keyId": ["hunter2"]}"#), Err(signer::Error::Fields));
+    assert_eq!(Signer::parse(b"hunter2"), Err(signer::Error::Syntax { line: 1, column: 1 }));
+}

@@ -1,0 +1,83 @@
+//! What one read of a secret saw.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::marks;
+use crate::lifecycle::{Entries, KEYRING_TYPE};
+
+/// A secret, in any store. It has no `Debug`: `kubectl apply` copies values into an annotation.
+#[derive(Clone, Default, PartialEq)]
+pub struct Contents {
+    pub type_: Option<String>,
+    pub entries: Entries,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub owners: Vec<OwnerReference>,
+}
+
+/// What one read saw, with its version. The default is a secret that doesn't exist.
+#[derive(Clone, Default, PartialEq)]
+pub struct Snapshot {
+    /// What a write is conditional on. In Vault a deleted secret has one too.
+    pub(super) version: Option<String>,
+    pub(super) contents: Option<Arc<Contents>>,
+    /// A write that takes several requests stopped half-way, so the next one must not be skipped.
+    pub(super) unfinished: bool,
+}
+
+impl Snapshot {
+    pub fn of_secret(secret: &Secret) -> Self {
+        let meta = &secret.metadata;
+        let is_keyring = secret.type_.as_deref() == Some(KEYRING_TYPE);
+        let data = secret.data.iter().flatten().filter(|_| !is_keyring);
+        let contents = Contents {
+            type_: secret.type_.clone(),
+            entries: data.map(|(name, value)| (name.clone(), value.0.as_slice().into())).collect(),
+            labels: meta.labels.clone().unwrap_or_default(),
+            annotations: meta.annotations.clone().unwrap_or_default(),
+            owners: meta.owner_references.clone().unwrap_or_default(),
+        };
+        Self { version: meta.resource_version.clone(), contents: Some(Arc::new(contents)), unfinished: false }
+    }
+
+    /// `None` if the secret doesn't exist.
+    pub fn contents(&self) -> Option<&Contents> {
+        self.contents.as_deref()
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+
+    /// Whether writing `wanted` would change nothing.
+    pub(super) fn is(&self, wanted: &Contents) -> bool {
+        self.contents() == Some(wanted) && !self.unfinished
+    }
+
+    /// Whether it agrees with `other` on all that a decision to write rests on: entries, marks and owners.
+    pub(super) fn is_in_essence(&self, other: Option<&Contents>) -> bool {
+        match (self.contents(), other) {
+            (Some(this), Some(other)) => {
+                this.entries == other.entries
+                    && this.owners == other.owners
+                    && this.labels.get(marks::OWNER_UID_LABEL) == other.labels.get(marks::OWNER_UID_LABEL)
+                    && marks::all(this).eq(marks::all(other))
+            }
+            (this, other) => this.is_none() && other.is_none(),
+        }
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot")
+            .field("version", &self.version)
+            .field("entries", &self.contents().map(|contents| contents.entries.keys()))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Memory, address};
+use crate::api::NAMESPACED_GROUP;
+use crate::lifecycle::Owner;
+use crate::publish::breaker::Breaker;
+use crate::publish::careful::{Careful, Failure};
+use crate::publish::connection::quote;
+use crate::publish::{Change, Contents, Error, Store};
+
+fn store() -> (Memory, Careful<Memory>) {
+    let memory = Memory::default();
+    (memory.clone(), Careful::new(memory, None, Some(Breaker::default())))
+}
+
+/// The outcome of a read, and the whole seconds that it took.
+async fn timed_read(store: &Careful<Memory>) -> (Result<(), Error>, u64) {
+    let start = Instant::now();
+    (store.read(&address()).await.map(drop), start.elapsed().as_secs())
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_one_call_has_hung_the_others_fail_at_once_with_the_same_message() {
+    let (memory, store) = store();
+    memory.with(|state| state.hangs = true);
+
+    let (first, seconds) = timed_read(&store).await;
+    assert_eq!(seconds, 5);
+    assert!(first.clone().unwrap_err().to_string().contains("did not answer within 5 s"));
+
+    assert_eq!(timed_read(&store).await, (first, 0));
+    assert_eq!(memory.with(|state| state.reads), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_probe_runs_at_a_time_and_a_good_one_ends_the_outage() {
+    let (memory, store) = store();
+    memory.with(|state| state.hangs = true);
+    let (outage, _) = timed_read(&store).await;
+    sleep(Duration::from_secs(2)).await;
+
+    let calls = futures::future::join_all((0..10).map(|_| timed_read(&store))).await;
+    assert!(calls.iter().all(|(outcome, _)| *outcome == outage));
+    assert_eq!(calls.iter().map(|(_, seconds)| seconds).sum::<u64>(), 1);
+    assert_eq!(memory.with(|state| state.reads), 2);
+
+    memory.with(|state| state.hangs = false);
+    sleep(Duration::from_secs(6)).await;
+    assert_eq!(timed_read(&store).await, (Ok(()), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_gives_up_during_a_probe_does_not_leave_the_breaker_stuck() {
+    let (memory, store) = store();
+    memory.with(|state| state.hangs = true);
+    timed_read(&store).await.0.unwrap_err();
+    sleep(Duration::from_secs(2)).await;
+    tokio::time::timeout(Duration::from_millis(10), timed_read(&store)).await.unwrap_err();
+
+    memory.with(|state| state.hangs = false);
+    sleep(Duration::from_secs(7)).await;
+    assert_eq!(timed_read(&store).await, (Ok(()), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_failure_of_the_whole_store_trips_the_breaker() {
+    type Kind = fn(String) -> Failure;
+    let kinds: [(Kind, _, _); 3] =
+        [(Failure::Refused, false, false), (Failure::Passing, true, false), (Failure::Down, true, true)];
+    for (failure, is_retried, trips) in kinds {
+        let (memory, store) = store();
+        memory.with(|state| state.fails = Some(failure));
+        let (outcome, seconds) = timed_read(&store).await;
+        assert_eq!(outcome, Err(Error::Failed("it failed".into())));
+        assert!(seconds <= 3);
+        assert_eq!(memory.with(|state| state.reads) > 1, is_retried);
+
+        memory.with(|state| state.fails = None);
+        assert_eq!(timed_read(&store).await.0.is_err(), trips);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_outlasts_a_webhook_and_trips_the_breaker_only_if_a_read_fails_too() {
+    let owner = Owner { group: NAMESPACED_GROUP.into(), namespace: "team".into(), name: "app".into() };
+    for (seconds, reads_hang) in [(11, false), (60, false), (60, true)] {
+        let (memory, store) = store();
+        memory.with(|state| (state.write_takes, state.hangs) = (Duration::from_secs(seconds), reads_hang));
+        match store.write(&address(), &memory.secret(), &Change::by(owner.clone())).await {
+            Ok(written) => assert!(seconds == 11 && written.changed),
+            Err(error) => assert!(seconds == 60 && error.to_string().contains("within 15 s"), "{error}"),
+        }
+
+        memory.with(|state| state.hangs = false);
+        assert_eq!(timed_read(&store).await.0.is_err(), reads_hang);
+    }
+}
+
+#[test]
+fn what_a_server_echoes_of_a_value_is_cut_from_its_message() {
+    let value = "first-line-of-the-key\nsecond-line-of-the-key";
+    let secret = Contents { entries: [("key".into(), value.into())].into(), ..Contents::default() };
+    let encoded = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, value);
+
+    for echo in [value.to_owned(), format!("{value:?}"), format!(r#"{{"key":"{encoded}"}}"#)] {
+        assert_eq!(quote(&format!("denied: {echo} is bad"), &[&secret]), "denied: … is bad");
+    }
+    assert!(quote(&"word é ".repeat(1000), &[]).chars().count() <= 402);
+}

@@ -1,0 +1,366 @@
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::{Memory, address};
+use crate::api::{CLUSTER_GROUP, Kind, NAMESPACED_GROUP, SecretTemplate, SecretType};
+use crate::key::{Algorithm, PrivateKey};
+use crate::lifecycle::{Claim, Held, Kept, Keyring, Mark, Note, Owner};
+use crate::publish::careful::Careful;
+use crate::publish::entries::tests::{entry, recipe};
+use crate::publish::{Contents, Publisher, marked_owner, marks};
+
+const PKCS12: &str = "TYPE_PKCS12_FILE";
+
+fn owner(name: &str) -> Owner {
+    Owner { group: NAMESPACED_GROUP.into(), namespace: "team".into(), name: name.into() }
+}
+
+fn reference(api_version: &str, kind: &str, name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: name.into(),
+        uid: uid.into(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+fn key_reference(name: &str, uid: &str) -> OwnerReference {
+    reference(&Kind::Key.api_version(), Kind::Key.name(), name, uid)
+}
+
+fn new_keyring() -> Keyring {
+    let key = PrivateKey::generate(Algorithm::P256).unwrap();
+    let entries = vec![entry(&key, "app@demo.iam.gserviceaccount.com", Value::Null)];
+    Keyring { revision: 1, entries, ..Keyring::new(owner("app"), "uid".into()) }
+}
+
+struct Bed {
+    memory: Memory,
+    publisher: Publisher,
+    keyring: Keyring,
+}
+
+impl Bed {
+    fn new() -> Self {
+        let memory = Memory::default();
+        let publisher = Publisher {
+            store: Arc::new(Careful::new(memory.clone(), None, None)),
+            address: address(),
+            owner: owner("app"),
+            recipe: Some(recipe(json!({}), Value::Null, None)),
+            template: SecretTemplate::default(),
+            owner_reference: Some(key_reference("app", "uid")),
+        };
+        Self { memory, publisher, keyring: new_keyring() }
+    }
+
+    fn published() -> Self {
+        let bed = Self::new();
+        bed.publish();
+        bed
+    }
+
+    /// An unmarked Secret, as another provider left it.
+    fn holding_the_key_unmarked() -> Self {
+        let bed = Self::new();
+        bed.memory.edit(|secret| {
+            secret.type_ = Some("Opaque".into());
+            secret.entries.insert("private_key".into(), bed.private_key().expose_pem().into());
+            secret.entries.insert("region".into(), "europe".into());
+        });
+        bed
+    }
+
+    fn private_key(&self) -> PrivateKey {
+        self.keyring.entries[0].private_key.clone().unwrap()
+    }
+
+    fn held(&self) -> Held {
+        self.publisher.inspect(&self.memory.secret(), Some(&self.keyring))
+    }
+
+    fn secret(&self) -> Contents {
+        self.memory.secret().contents().unwrap().clone()
+    }
+
+    fn entry_names(&self) -> Vec<String> {
+        self.secret().entries.into_keys().collect()
+    }
+
+    fn publish(&self) {
+        run(self.publisher.publish(&self.memory.secret(), &self.keyring)).unwrap();
+        assert!(self.held().exact, "one write settles it");
+    }
+
+    fn unpublish(&self) -> Result<(), String> {
+        let outcome = run(self.publisher.unpublish(&self.memory.secret(), &self.keyring));
+        outcome.map(drop).map_err(|error| error.to_string())
+    }
+}
+
+fn run<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+}
+
+#[test]
+fn a_published_key_is_read_back_as_ours_and_whole() {
+    let bed = Bed::new();
+    assert_eq!(bed.held(), Held::default());
+    bed.publish();
+
+    let Held { claim, key, collectable, .. } = bed.held();
+    assert_eq!(claim, Claim::Marked(Mark { owner: owner("app"), revision: 1, via: None }));
+    let (key, entry) = (key.unwrap(), &bed.keyring.entries[0]);
+    assert_eq!((&key.fingerprint, &key.id), (&entry.public.fingerprint, &entry.id));
+    assert!(key.whole && key.found.is_none() && collectable);
+}
+
+#[test]
+fn without_a_keyring_the_published_key_is_offered_for_adoption() {
+    let bed = Bed::published();
+    let found = bed.publisher.inspect(&bed.memory.secret(), None).key.unwrap().found.unwrap();
+    assert_eq!((found.private_key, found.entries), (bed.private_key(), bed.secret().entries));
+}
+
+#[test]
+fn a_destination_of_public_entries_is_known_by_its_marks() {
+    let mut bed = Bed::new();
+    bed.publisher.recipe = Some(recipe(json!({}), json!([{"name": "id", "from": "keyId"}]), None));
+    bed.publish();
+
+    let key = bed.publisher.inspect(&bed.memory.secret(), None).key.unwrap();
+    assert_eq!(key.fingerprint, bed.keyring.entries[0].public.fingerprint);
+    assert!(key.whole && key.found.is_none());
+
+    bed.memory.edit(|secret| drop(secret.entries.insert("id".into(), "another".into())));
+    assert_eq!(bed.held().key, None);
+}
+
+#[test]
+fn an_edit_of_anything_that_we_wrote_is_noticed_and_mended() {
+    let mut bed = Bed::new();
+    bed.publisher.template.labels.insert("team".into(), "a".into());
+    bed.publisher.template.annotations.insert("note".into(), "b".into());
+    bed.publish();
+    let written = bed.secret();
+
+    type Edit = fn(&mut Contents);
+    let edits: [(Edit, Option<bool>); 7] = [
+        (|secret| drop(secret.entries.insert("keyId".into(), "x".into())), Some(false)),
+        (|secret| drop(secret.entries.remove("projectId")), Some(false)),
+        (|secret| drop(secret.entries.remove("privateKey")), None),
+        (|secret| secret.annotations.clear(), Some(false)),
+        (|secret| secret.labels.clear(), Some(true)),
+        (|secret| drop(secret.annotations.remove("note")), Some(true)),
+        (|secret| secret.owners.clear(), Some(true)),
+    ];
+    for (number, (edit, whole)) in edits.into_iter().enumerate() {
+        bed.memory.edit(edit);
+        let held = bed.held();
+        assert_eq!((held.exact, held.key.map(|key| key.whole)), (false, whole), "edit {number}");
+        bed.publish();
+        assert!(bed.secret() == written, "edit {number}");
+    }
+}
+
+#[test]
+fn what_the_template_drops_goes_and_what_others_added_stays() {
+    let mut bed = Bed::new();
+    bed.publisher.template.labels.insert("ours".into(), "a".into());
+    bed.publisher.template.annotations.insert("ours".into(), "b".into());
+    bed.publish();
+    bed.memory.edit(|secret| {
+        secret.entries.insert("theirs".into(), "c".into());
+        secret.labels.insert("theirs".into(), "d".into());
+        secret.annotations.insert("theirs".into(), "e".into());
+    });
+    assert!(bed.held().exact);
+
+    bed.publisher.template = SecretTemplate::default();
+    bed.publisher.recipe = Some(recipe(json!({}), json!([{"name": "key.json", "from": "privateKey"}]), None));
+    assert!(!bed.held().exact);
+    bed.publish();
+    assert_eq!(bed.entry_names(), ["key.json", "theirs"]);
+
+    bed.unpublish().unwrap();
+    let left = bed.secret();
+    assert_eq!(bed.entry_names(), ["theirs"]);
+    assert!(
+        left.labels.keys().eq(["theirs"]) && left.annotations.keys().eq(["theirs"]) && left.owners.is_empty()
+    );
+}
+
+#[test]
+fn a_new_label_leaves_a_pkcs12_file_as_it_is() {
+    let mut bed = Bed::new();
+    bed.publisher.recipe = Some(recipe(json!({"privateKeyType": PKCS12}), Value::Null, Some("hunter2")));
+    bed.publish();
+    let before = bed.secret().entries;
+
+    bed.publisher.template.labels.insert("team".into(), "a".into());
+    bed.publish();
+    assert_eq!(bed.secret().entries, before);
+    assert!(bed.publisher.inspect(&bed.memory.secret(), None).key.unwrap().found.is_some());
+}
+
+#[test]
+fn the_first_write_over_an_unmarked_secret_replaces_only_the_key() {
+    let mut bed = Bed::holding_the_key_unmarked();
+    let held = bed.publisher.inspect(&bed.memory.secret(), None);
+    assert_eq!(held.claim, Claim::Unmarked);
+    assert!(held.key.as_ref().unwrap().whole);
+    assert!(held.key.unwrap().found.unwrap().entries.keys().eq(["private_key"]));
+
+    bed.publisher.recipe = Some(recipe(json!({}), json!([{"name": "key.json", "from": "privateKey"}]), None));
+    bed.publish();
+    assert_eq!(bed.entry_names(), ["key.json", "region"]);
+    assert_eq!(bed.secret().type_.as_deref(), Some("Opaque"));
+}
+
+#[test]
+fn kept_entries_stand_in_for_the_rendering_until_the_next_key() {
+    let mut bed = Bed::holding_the_key_unmarked();
+    let before = bed.secret().entries;
+    let key = bed.publisher.inspect(&bed.memory.secret(), None).key.unwrap();
+    let kept =
+        Kept { fingerprint: key.fingerprint, recipe: String::new(), entries: key.found.unwrap().entries };
+    let config = bed.keyring.entries[0].place.config.clone();
+    bed.keyring.destinations.push(Note { address: address(), config, kept: Some(kept) });
+    bed.publish();
+    assert_eq!(bed.secret().entries, before);
+
+    bed.keyring.entries = new_keyring().entries;
+    bed.publish();
+    let after = bed.secret().entries;
+    assert!(
+        after.contains_key("privateKey")
+            && after.contains_key("region")
+            && !after.contains_key("private_key")
+    );
+}
+
+#[test]
+fn unpublishing_takes_only_a_key_that_is_ours() {
+    let mut bed = Bed::holding_the_key_unmarked();
+    let keyring = std::mem::replace(&mut bed.keyring, new_keyring());
+    bed.unpublish().unwrap();
+    assert_eq!(bed.entry_names(), ["private_key", "region"]);
+
+    bed.keyring = keyring;
+    bed.unpublish().unwrap();
+    assert_eq!(bed.entry_names(), ["region"]);
+
+    let mut bed = Bed::published();
+    bed.publisher.owner = owner("other");
+    let keyring = std::mem::replace(&mut bed.keyring, new_keyring());
+    assert!(bed.unpublish().unwrap_err().contains("ServiceAccountKey team/app"));
+    bed.keyring = keyring;
+    bed.unpublish().unwrap();
+    assert!(bed.memory.secret().contents().is_none());
+}
+
+#[test]
+fn a_secret_that_something_else_controls_is_never_written() {
+    let bed = Bed::new();
+    let seen = bed
+        .memory
+        .edit(|secret| secret.owners.push(reference("sql.example.org/v1", "SQLInstance", "db", "1")));
+    assert_eq!(bed.held().claim, Claim::Foreign("SQLInstance db".into()));
+    let refusal = run(bed.publisher.publish(&seen, &bed.keyring)).unwrap_err();
+    assert!(refusal.to_string().contains("SQLInstance db"));
+
+    bed.memory
+        .edit(|secret| secret.owners = vec![reference("gcp.example.org/v1", Kind::Key.name(), "app", "1")]);
+    assert_eq!(bed.held().claim, Claim::Foreign("ServiceAccountKey app".into()));
+}
+
+#[test]
+fn a_secret_that_something_else_controls_is_not_searched_for_a_key() {
+    let bed = Bed::holding_the_key_unmarked();
+    assert!(bed.held().key.is_some());
+    bed.memory.edit(|secret| secret.owners.push(reference("sql.example.org/v1", "SQLInstance", "db", "1")));
+    assert_eq!(bed.held().key, None);
+}
+
+#[test]
+fn a_pull_secret_of_another_type_is_an_error_until_it_is_deleted() {
+    let mut bed = Bed::new();
+    bed.memory.edit(|secret| secret.type_ = Some("Opaque".into()));
+    bed.publisher.template.type_ = Some(SecretType::Connection);
+    bed.publish();
+
+    bed.publisher.template.type_ = Some(SecretType::DockerConfigJson);
+    assert!(!bed.held().exact);
+    let refusal = run(bed.publisher.publish(&bed.memory.secret(), &bed.keyring)).unwrap_err().to_string();
+    assert!(refusal.contains("type Opaque") && refusal.contains("delete the Secret"), "{refusal}");
+
+    bed.unpublish().unwrap();
+    bed.publish();
+    assert_eq!(bed.secret().type_.as_deref(), Some("kubernetes.io/dockerconfigjson"));
+}
+
+#[test]
+fn a_reference_to_an_earlier_self_is_a_mark_and_is_replaced() {
+    let bed = Bed::new();
+    let bystander = OwnerReference { controller: None, ..reference("v1", "ConfigMap", "other", "2") };
+    bed.memory.edit(|secret| secret.owners = vec![key_reference("app", "old"), bystander.clone()]);
+    assert_eq!(bed.held().claim, Claim::Marked(Mark { owner: owner("app"), revision: 0, via: None }));
+
+    bed.publish();
+    assert_eq!(bed.secret().owners, [bystander, key_reference("app", "uid")]);
+}
+
+#[test]
+fn an_owner_label_from_our_own_template_does_not_lock_us_out() {
+    let mut bed = Bed::new();
+    bed.publisher.template.labels.insert(marks::OWNER_UID_LABEL.into(), "anything".into());
+    bed.publish();
+    assert!(matches!(bed.held().claim, Claim::Marked(_)));
+}
+
+#[test]
+fn releasing_drops_the_reference_and_nothing_else() {
+    let bed = Bed::published();
+    let before = bed.secret();
+    run(bed.publisher.release(&bed.memory.secret())).unwrap();
+    assert!(bed.secret() == Contents { owners: Vec::new(), ..before });
+    assert!(!bed.held().collectable);
+}
+
+#[test]
+fn a_watch_event_names_the_owner_in_either_group() {
+    let stamped = Bed::published().secret().annotations;
+    let meta = ObjectMeta { namespace: Some("team".into()), ..ObjectMeta::default() };
+    assert_eq!(marked_owner(&meta), None);
+    assert_eq!(marked_owner(&ObjectMeta { annotations: Some(stamped), ..meta.clone() }), Some(owner("app")));
+
+    let legacy = reference(&Kind::LegacyKey.api_version(), Kind::LegacyKey.name(), "old", "1");
+    assert_eq!(
+        marked_owner(&ObjectMeta { owner_references: Some(vec![legacy]), ..meta }),
+        Some(Owner { group: CLUSTER_GROUP.into(), namespace: String::new(), name: "old".into() })
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(64))]
+
+    #[test]
+    fn one_write_mends_any_garbled_mark(
+        which in any::<prop::sample::Index>(),
+        text in prop_oneof![".*", "[0-9]{15,21}", r#"\["[a-zA-Z]{0,9}"\]"#, Just(u64::MAX.to_string())],
+    ) {
+        let bed = Bed::published();
+        bed.memory.edit(|secret| {
+            let name = which.get(&Vec::from_iter(secret.annotations.keys().cloned())).clone();
+            secret.annotations.insert(name, text);
+        });
+        let Claim::Marked(mark) = bed.held().claim else { panic!("the reference still marks it") };
+        prop_assert!(mark.revision < u64::MAX / 4);
+        bed.publish();
+    }
+}
