@@ -1,0 +1,22 @@
+//! Which permissions resources need, and whether a config's credentials hold them.
+//!
+//! No list is kept by hand. Each cloud call declares its permission, [`needs`] says which calls a spec can lead
+//! to, and [`Requirements`] is the union over whatever resources the caller passes: the cluster's for the
+//! controller, manifests' for the command line. [`check`] asks the cloud, and a [`Report`] sums up.
+
+mod findings;
+mod needs;
+mod report;
+mod requirements;
+#[cfg(test)]
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use findings::{Findings, Pace, check, test, test_in_background};
+pub use needs::{Needs, needs};
+pub use report::{Missing, Report};
+pub use requirements::{Demand, Requirements, Role, Scope, User};
+
+/// Like `iam.serviceAccountKeys.list`.
+pub type Permission = &'static str;

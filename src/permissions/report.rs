@@ -1,0 +1,136 @@
+//! Sets what is needed beside what is held.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::needs::every_call;
+use super::{Findings, Permission, Requirements, Scope};
+use crate::api::{self, Mode};
+use crate::cloud::google::Untested;
+use crate::lifecycle::TargetKind;
+
+/// With these, a status stays under 64 KiB however many resources there are.
+const MOST_MISSING: usize = 25;
+const MOST_RESOURCES: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub mode: Mode,
+    pub required: BTreeSet<Permission>,
+    /// What the config itself lacks comes first, then each target in order.
+    pub missing: Vec<Missing>,
+    /// Each target, or resource with no known target, that could not be tested, and why.
+    pub untested: Vec<(String, String)>,
+    /// Some target is untested only because its turn has not come yet.
+    pub pending: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub permission: Permission,
+    pub scope: Scope,
+    /// The resources that need it, as `namespace/name`.
+    pub resources: BTreeSet<Arc<str>>,
+}
+
+impl Report {
+    pub fn new(requirements: &Requirements, findings: &Findings) -> Self {
+        let mut missing = Vec::from_iter(missing_from_config(requirements, findings));
+        let mut untested = Vec::new();
+        let mut pending = false;
+        let mut held_anywhere = BTreeSet::new();
+        for (scope, demand) in &requirements.targets {
+            let why = match (findings.config_lacks(), findings.answer(scope)) {
+                (Some((permission, _)), _) => format!("no call works without {permission}"),
+                (None, Some(Ok(held))) => {
+                    let lacking = demand.iter().filter(|(permission, _)| !held.contains(*permission));
+                    missing.extend(lacking.map(|(permission, resources)| Missing {
+                        permission,
+                        scope: scope.clone(),
+                        resources: resources.clone(),
+                    }));
+                    held_anywhere.extend(held);
+                    continue;
+                }
+                (None, Some(Err(Untested::Failed(error)))) => error.message.clone(),
+                (None, Some(Err(Untested::ConfigLacks { .. })) | None) => {
+                    pending = true;
+                    "it has not been tested yet".into()
+                }
+            };
+            untested.push((scope.to_string(), why));
+        }
+        let unplaced: BTreeSet<_> = requirements.unplaced.values().flatten().collect();
+        untested.extend(unplaced.into_iter().map(|name| {
+            let why = match requirements.unjudged.contains(name) {
+                true => {
+                    "spec.allow can't be applied to a unique ID or a project's ID, so it is not tested: name \
+                         the account by its email, or the pool provider by its project's number"
+                }
+                false => "its account is not known yet",
+            };
+            (name.to_string(), why.into())
+        }));
+
+        let mode = if !missing.is_empty() {
+            Mode::Insufficient
+        } else if !untested.is_empty() {
+            Mode::Unknown
+        } else if !held_anywhere.is_empty() && !held_anywhere.into_iter().any(permits_a_write) {
+            Mode::ObserveOnly
+        } else {
+            Mode::Mint
+        };
+        Self { mode, required: requirements.required(), missing, untested, pending }
+    }
+
+    /// A config's `status.permissions`, cut to a bounded size.
+    pub fn status(&self) -> api::Permissions {
+        let beyond = |count: usize, most: usize| (count > most).then(|| (count - most) as i64);
+        let item = |missing: &Missing| api::MissingPermission {
+            permission: missing.permission.into(),
+            target: missing.scope.to_string(),
+            resources: missing.resources.iter().take(MOST_RESOURCES).map(ToString::to_string).collect(),
+            more_resources: beyond(missing.resources.len(), MOST_RESOURCES),
+        };
+        api::Permissions {
+            required: self.required.iter().map(ToString::to_string).collect(),
+            missing: self.missing.iter().take(MOST_MISSING).map(item).collect(),
+            more_missing: beyond(self.missing.len(), MOST_MISSING),
+        }
+    }
+
+    /// One line on what is missing or, failing that, on what is unknown.
+    pub fn summary(&self) -> Option<String> {
+        let others =
+            |count: usize| if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+        if let Some(first) = self.missing.first() {
+            let permissions: BTreeSet<_> = self.missing.iter().map(|it| it.permission).collect();
+            let scopes: BTreeSet<_> = self.missing.iter().map(|it| &it.scope).collect();
+            return Some(format!(
+                "the credentials lack {} on {}{}: grant what status.permissions.missing lists \
+                 (`provider-sakey check` prints the commands)",
+                Vec::from_iter(permissions).join(", "),
+                first.scope,
+                others(scopes.len()),
+            ));
+        }
+        let (first, why) = self.untested.first()?;
+        Some(format!("permissions are unknown for {first}{}: {why}", others(self.untested.len())))
+    }
+}
+
+fn missing_from_config(requirements: &Requirements, findings: &Findings) -> Option<Missing> {
+    let (permission, target) = findings.config_lacks().filter(|_| !requirements.targets.is_empty())?;
+    // The quota project may come from the credentials file, and so not be among the requirements.
+    let scope = match target.strip_prefix("projects/") {
+        Some(project) => Scope::Project(project.into()),
+        None => Scope::Account(target.into()),
+    };
+    Some(Missing { permission, scope, resources: requirements.resources() })
+}
+
+fn permits_a_write(permission: Permission) -> bool {
+    let mut calls = [TargetKind::ServiceAccount, TargetKind::PoolProvider].into_iter().flat_map(every_call);
+    calls.any(|call| call.is_write() && call.permission == Some(permission))
+}

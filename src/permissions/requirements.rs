@@ -1,0 +1,164 @@
+//! What the resources of one config need together, and where.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Needs, Permission, needs};
+use crate::api::{AccountName, ConfigSpec, Grant, KeySpec, PoolProviderName};
+use crate::cloud::google::{IMPERSONATE, USE_QUOTA_PROJECT};
+use crate::lifecycle::TargetKind;
+
+/// What a permission is granted on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    /// A service account's lower-case email, or its unique ID.
+    Account(String),
+    /// A pool provider's full name. The grant goes on its pool, or its project.
+    PoolProvider(String),
+    /// The config's quota project.
+    Project(String),
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Account(name) | Self::PoolProvider(name) => f.write_str(name),
+            Self::Project(project) => write!(f, "projects/{project}"),
+        }
+    }
+}
+
+/// A resource that uses a config.
+#[derive(Clone, Copy, Debug)]
+pub struct User<'a> {
+    /// `None` for a cluster-scoped resource.
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    pub spec: &'a KeySpec,
+    /// The email that its reference or selector leads to, if that is known.
+    pub referenced_account: Option<&'a str>,
+}
+
+/// The resources, as `namespace/name`, that need each permission.
+pub type Demand = BTreeMap<Permission, BTreeSet<Arc<str>>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Requirements {
+    pub targets: BTreeMap<Scope, Demand>,
+    /// What is needed on targets that can't be tested: accounts that are not known yet, and those of `unjudged`.
+    pub unplaced: Demand,
+    /// The resources that spell their target so that only the cloud can tell whether `allow` permits it.
+    pub unjudged: BTreeSet<Arc<str>>,
+    /// What the config's own `impersonate` and `quotaProject` add, for every resource alike.
+    pub of_config: Vec<(Permission, Scope)>,
+}
+
+/// A custom role, in the shape that `gcloud iam roles create --file` reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Role {
+    pub title: &'static str,
+    pub description: &'static str,
+    pub stage: &'static str,
+    pub included_permissions: BTreeSet<Permission>,
+}
+
+impl Requirements {
+    /// A resource that is paused, or that `allow` turns away, makes no call and so needs nothing.
+    pub fn of<'a>(config: &ConfigSpec, users: impl IntoIterator<Item = User<'a>>) -> Self {
+        let mut all = Self::default();
+        for user in users {
+            let Needs { kind, permissions } = needs(user.spec);
+            let scope = user.scope();
+            let is_allowed = scope.as_ref().map_or(Some(true), |it| user.is_allowed(config, kind, it));
+            if permissions.is_empty() || is_allowed == Some(false) {
+                continue;
+            }
+            let label: Arc<str> = user.label().into();
+            if is_allowed.is_none() {
+                all.unjudged.insert(label.clone());
+            }
+            let scope = scope.filter(|_| is_allowed.is_some());
+            let demand = scope.map_or(&mut all.unplaced, |scope| all.targets.entry(scope).or_default());
+            for permission in permissions {
+                demand.entry(permission).or_default().insert(label.clone());
+            }
+        }
+        if !(all.targets.is_empty() && all.unplaced.is_empty()) {
+            let account = config.impersonate.as_deref().and_then(account);
+            let project = config.quota_project.clone().map(Scope::Project);
+            all.of_config.extend(IMPERSONATE.permission.zip(account));
+            all.of_config.extend(Some(USE_QUOTA_PROJECT).zip(project));
+        }
+        all
+    }
+
+    /// Every permission that is needed anywhere.
+    pub fn required(&self) -> BTreeSet<Permission> {
+        self.on_targets().chain(self.of_config.iter().map(|(permission, _)| *permission)).collect()
+    }
+
+    /// Every resource that needs anything.
+    pub fn resources(&self) -> BTreeSet<Arc<str>> {
+        self.demands().flat_map(Demand::values).flatten().cloned().collect()
+    }
+
+    /// The least that serves all of the targets. It leaves out [`Requirements::of_config`], which is granted
+    /// elsewhere: on a target, the right to get its tokens would be the account's whole power.
+    pub fn role(&self) -> Role {
+        Role {
+            title: "provider-sakey",
+            description: "What provider-sakey needs to manage its keys",
+            stage: "GA",
+            included_permissions: self.on_targets().collect(),
+        }
+    }
+
+    fn on_targets(&self) -> impl Iterator<Item = Permission> {
+        self.demands().flat_map(Demand::keys).copied()
+    }
+
+    fn demands(&self) -> impl Iterator<Item = &Demand> {
+        self.targets.values().chain([&self.unplaced])
+    }
+}
+
+impl User<'_> {
+    fn label(&self) -> String {
+        self.namespace.map_or_else(|| self.name.to_owned(), |namespace| format!("{namespace}/{}", self.name))
+    }
+
+    fn scope(&self) -> Option<Scope> {
+        let key = &self.spec.for_provider;
+        match &key.workload_identity_pool_provider {
+            Some(pool) => Some(Scope::PoolProvider(PoolProviderName::parse(&pool.name).ok()?.to_string())),
+            None => account(key.service_account.as_deref().or(self.referenced_account)?),
+        }
+    }
+
+    /// `allow` matches the name that the cloud gives a target. For another spelling the answer is `None`, unless
+    /// the rules permit whatever it may stand for.
+    fn is_allowed(&self, config: &ConfigSpec, kind: TargetKind, scope: &Scope) -> Option<bool> {
+        let Some(rules) = &config.allow else { return Some(true) };
+        let of_secret = || self.spec.write_connection_secret_to_ref.as_ref()?.namespace.as_deref();
+        let grant = Grant::of(rules, self.namespace.or_else(of_secret));
+        let name = scope.to_string();
+        // A star stands for the unknown part: only a pattern that matches anything there matches it.
+        let widened = match PoolProviderName::parse(&name) {
+            Ok(it) if it.project().bytes().all(|byte| byte.is_ascii_digit()) => None,
+            Ok(it) => Some(name.replacen(&format!("/{}/", it.project()), "/*/", 1)),
+            Err(_) => (!name.contains('@')).then(|| "*@*".to_owned()),
+        };
+        match widened {
+            None => Some(kind.is_permitted(&name, &grant)),
+            Some(widened) => kind.is_permitted(&widened, &grant).then_some(true),
+        }
+    }
+}
+
+fn account(spelling: &str) -> Option<Scope> {
+    AccountName::parse(spelling).ok().map(|name| Scope::Account(name.account().to_owned()))
+}

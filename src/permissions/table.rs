@@ -1,0 +1,72 @@
+//! Keeps the tables in docs/permissions.md equal to the declarations. `UPDATE_DOCS=1` rewrites them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::needs::every_call;
+use super::{Permission, needs};
+use crate::api::{KeySpec, WorkloadIdentityPoolProvider};
+use crate::cloud::google::{IMPERSONATE, USE_QUOTA_PROJECT};
+use crate::lifecycle::TargetKind;
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/permissions.md");
+const START: &str = "<!-- generated from src/cloud/google: UPDATE_DOCS=1 cargo test --workspace --lib permissions::table -->\n";
+const END: &str = "<!-- end of generated -->\n";
+
+/// A heading for each kind of spec, and an example of it.
+fn columns() -> [(&'static str, Value); 5] {
+    let policies = |actions: &[&str]| json!({"forProvider": {}, "managementPolicies": actions});
+    [
+        ("`*`, or with `Update`", policies(&["*"])),
+        ("The same, `keepDisabled: 0s`", json!({"forProvider": {"rotation": {"keepDisabled": "0s"}}})),
+        ("`Create`, no `Update`", policies(&["Observe", "Create"])),
+        ("`Observe`, `Delete`", policies(&["Observe", "Delete"])),
+        ("`Observe`", policies(&["Observe"])),
+    ]
+}
+
+fn tables() -> String {
+    let columns = columns();
+    let headings = columns.each_ref().map(|(heading, _)| *heading).join(" | ");
+    let mut text = String::new();
+    for (kind, title) in [
+        (TargetKind::ServiceAccount, "On a service account"),
+        (TargetKind::PoolProvider, "On a provider's pool"),
+    ] {
+        let mut methods: BTreeMap<Permission, BTreeSet<String>> = BTreeMap::new();
+        for call in every_call(kind) {
+            methods.entry(call.permission.unwrap()).or_default().insert(format!("`{}`", call.method));
+        }
+        writeln!(text, "\n| {title} | Calls | {headings} |\n|---|---|{}", ":-:|".repeat(columns.len()))
+            .unwrap();
+        for (permission, methods) in methods {
+            let cells = columns.each_ref().map(|(_, spec)| {
+                let mut spec: KeySpec = serde_json::from_value(spec.clone()).unwrap();
+                spec.for_provider.workload_identity_pool_provider =
+                    (kind == TargetKind::PoolProvider).then(WorkloadIdentityPoolProvider::default);
+                if needs(&spec).permissions.contains(permission) { "yes" } else { "no" }
+            });
+            let methods = Vec::from_iter(methods).join(", ");
+            writeln!(text, "| `{permission}` | {methods} | {} |", cells.join(" | ")).unwrap();
+        }
+    }
+    let impersonate = IMPERSONATE.permission.unwrap();
+    text + &format!(
+        "\n| A config with | Also needs | Held by | On |\n|---|---|---|---|\n\
+         | `impersonate` | `{impersonate}` | the credentials' own identity | the impersonated account |\n\
+         | `quotaProject` | `{USE_QUOTA_PROJECT}` | whoever makes the calls | that project |\n\n"
+    )
+}
+
+#[test]
+fn the_docs_list_what_the_calls_declare() {
+    let page = std::fs::read_to_string(PAGE).unwrap();
+    let (before, rest) = page.split_once(START).expect("the opening mark");
+    let (current, after) = rest.split_once(END).expect("the closing mark");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return std::fs::write(PAGE, [before, START, &tables(), END, after].concat()).unwrap();
+    }
+    assert!(current == tables(), "docs/permissions.md is out of date. It should have:\n{START}{}", tables());
+}

@@ -1,0 +1,177 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::{ConfigSpec, KeySpec, Mode};
+use crate::cloud::google::Untested;
+use crate::lifecycle::{CloudError, CloudErrorKind};
+
+const APP: &str = "app@shop.iam.gserviceaccount.com";
+const WEB: &str = "web@shop.iam.gserviceaccount.com";
+const READS: [Permission; 3] =
+    ["iam.serviceAccountKeys.get", "iam.serviceAccountKeys.list", "iam.serviceAccounts.get"];
+const PACE: Pace = Pace { while_lacking: Duration::from_secs(60), while_satisfied: Duration::from_secs(600) };
+
+fn spec(account: &str, policies: &[&str]) -> KeySpec {
+    serde_json::from_value(
+        json!({"forProvider": {"serviceAccount": account}, "managementPolicies": policies}),
+    )
+    .unwrap()
+}
+
+fn config(mut fields: Value) -> ConfigSpec {
+    fields["credentials"] = json!({"source": "Secret"});
+    serde_json::from_value(fields).unwrap()
+}
+
+/// The resources are named `team/0`, `team/1` and so on.
+fn requirements(config: &ConfigSpec, specs: &[KeySpec]) -> Requirements {
+    let names: Vec<_> = (0..specs.len()).map(|number| number.to_string()).collect();
+    let user = |(name, spec)| User { namespace: Some("team"), name, spec, referenced_account: None };
+    Requirements::of(config, names.iter().map(String::as_str).zip(specs).map(user))
+}
+
+fn holding(answers: &[(&str, &[Permission])]) -> Findings {
+    let mut findings = Findings::default();
+    for (account, held) in answers {
+        findings.record(Scope::Account(account.to_string()), Ok(held.iter().copied().collect()));
+    }
+    findings
+}
+
+fn everything() -> Vec<Permission> {
+    needs(&spec(APP, &["*"])).permissions.into_iter().collect()
+}
+
+#[test]
+fn writes_follow_the_management_policies() {
+    let writes = |policies: &[&str]| {
+        let all = needs(&spec(APP, policies)).permissions;
+        assert!(READS.iter().all(|read| all.contains(read)), "{policies:?}");
+        let writes = all.into_iter().filter(|permission| !READS.contains(permission));
+        writes.map(|permission| permission.rsplit('.').next().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(writes(&["*"]), "create delete disable");
+    assert_eq!(writes(&["Observe", "Update"]), "create delete disable");
+    assert_eq!(writes(&["Observe", "Create"]), "create delete");
+    assert_eq!(writes(&["Observe", "Delete"]), "delete");
+    assert_eq!(writes(&["Observe", "LateInitialize"]), "");
+    assert!(needs(&spec(APP, &[])).permissions.is_empty());
+}
+
+#[test]
+fn spellings_of_one_account_are_one_target() {
+    let long = format!("projects/shop/serviceAccounts/{}", APP.to_uppercase());
+    let all = requirements(&config(json!({})), &[spec(APP, &["Observe"]), spec(&long, &["*"])]);
+    let report = Report::new(&all, &holding(&[(APP, &READS[1..])]));
+    let needers =
+        |permission| report.missing.iter().find(|it| it.permission == permission).unwrap().resources.len();
+    assert_eq!((all.targets.len(), report.mode), (1, Mode::Insufficient));
+    assert_eq!((needers(READS[0]), needers("iam.serviceAccountKeys.create")), (2, 1));
+}
+
+#[test]
+fn a_resource_that_allow_turns_away_needs_nothing() {
+    let config = config(json!({"allow": [{"namespaces": ["team"], "serviceAccounts": [APP]}]}));
+    let all = requirements(&config, &[spec(APP, &["Observe"]), spec(WEB, &["*"])]);
+    assert_eq!(Vec::from_iter(all.required()), READS);
+}
+
+#[test]
+fn a_spelling_that_allow_cannot_judge_is_tested_only_if_anything_it_may_mean_is_allowed() {
+    let pools =
+        |project: &str| format!("projects/{project}/locations/global/workloadIdentityPools/a/providers/b");
+    let pool = json!({"name": pools("shop"), "issuer": "https://a.invalid", "subject": "a", "credentialSource": {"file": "/a"}});
+    let federated = serde_json::from_value(json!({"forProvider": {"workloadIdentityPoolProvider": pool}}));
+    let specs = [spec("123456789012345678901", &["*"]), federated.unwrap()];
+    let under = |account: &str, project: &str| {
+        let rule = json!({"namespaces": ["team"], "serviceAccounts": [account], "workloadIdentityPoolProviders": [pools(project)]});
+        requirements(&config(json!({"allow": [rule]})), &specs)
+    };
+    assert_eq!(under("*@*", "*").targets.len(), 2);
+
+    let narrow = under("*@shop.iam.gserviceaccount.com", "1*");
+    let report = Report::new(&narrow, &Findings::default());
+    assert_eq!((narrow.targets.len(), report.mode, report.untested.len()), (0, Mode::Unknown, 2));
+    assert!(report.summary().unwrap().contains("spec.allow can't be applied"));
+}
+
+#[test]
+fn the_configs_own_permissions_are_required_but_stay_out_of_the_role() {
+    let config = config(json!({"impersonate": WEB, "quotaProject": "ops"}));
+    let all = requirements(&config, &[spec(APP, &["Observe"])]);
+    let own = ["iam.serviceAccounts.getAccessToken", "serviceusage.services.use"];
+    assert_eq!(Vec::from_iter(all.required()), [&READS[..], &own].concat());
+    assert_eq!(Vec::from_iter(all.role().included_permissions), READS);
+
+    let mut findings = Findings::default();
+    let lack = Untested::ConfigLacks { permission: own[0], target: WEB.into() };
+    findings.record(Scope::Account(APP.into()), Err(lack));
+    let missing = Report::new(&all, &findings).status().missing;
+    assert_eq!((missing.len(), &*missing[0].permission, &*missing[0].target), (1, own[0], WEB));
+}
+
+#[test]
+fn the_mode_says_what_the_credentials_are_good_for() {
+    let observers = requirements(&config(json!({})), &[spec(APP, &["Observe"]), spec(WEB, &["Observe"])]);
+    let mode = |findings: &Findings| Report::new(&observers, findings).mode;
+    assert_eq!(mode(&holding(&[(APP, &READS), (WEB, &READS)])), Mode::ObserveOnly);
+    assert_eq!(mode(&holding(&[(APP, &READS), (WEB, &everything())])), Mode::Mint);
+    assert_eq!(mode(&holding(&[(APP, &READS)])), Mode::Unknown);
+
+    for (held, expected) in [(&READS[..], Mode::Unknown), (&[], Mode::Insufficient)] {
+        let mut findings = holding(&[(APP, held)]);
+        let failure = Untested::Failed(CloudError::new(CloudErrorKind::Denied, "denied"));
+        findings.record(Scope::Account(WEB.into()), Err(failure));
+        assert_eq!(mode(&findings), expected);
+    }
+}
+
+#[test]
+fn an_unresolved_reference_is_required_but_unknown() {
+    let spec =
+        serde_json::from_value(json!({"forProvider": {"serviceAccountRef": {"name": "app"}}})).unwrap();
+    let report = Report::new(&requirements(&config(json!({})), &[spec]), &Findings::default());
+    assert_eq!((report.mode, Vec::from_iter(report.required)), (Mode::Unknown, everything()));
+}
+
+#[test]
+fn status_stays_small_with_ten_thousand_resources() {
+    let accounts: Vec<_> = (0..1000).map(|n| format!("app-{n}@shop.iam.gserviceaccount.com")).collect();
+    let specs: Vec<_> = accounts.iter().cycle().take(10_000).map(|account| spec(account, &["*"])).collect();
+    let nothing: Vec<(&str, &[Permission])> = accounts.iter().map(|it| (it.as_str(), &[][..])).collect();
+    let report = Report::new(&requirements(&config(json!({})), &specs), &holding(&nothing));
+    let status = report.status();
+    assert_eq!((status.missing.len(), status.more_missing), (25, Some(6 * 1000 - 25)));
+    assert_eq!((status.missing[0].resources.len(), status.missing[0].more_resources), (5, Some(5)));
+    assert!(serde_json::to_string(&status).unwrap().len() < 8 << 10);
+    assert!(report.summary().unwrap().len() < 500);
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_the_config_lacks_a_permission_one_target_is_asked_about_each_poll() {
+    let all = requirements(&config(json!({})), &[APP, WEB].map(|account| spec(account, &["*"])));
+    let mut findings = Findings::default();
+    let lack =
+        Untested::ConfigLacks { permission: "serviceusage.services.use", target: "projects/ops".into() };
+    findings.record(Scope::Account(WEB.into()), Err(lack));
+    assert_eq!(findings.due(&all, PACE), []);
+    tokio::time::sleep(PACE.while_lacking).await;
+    assert_eq!(findings.due(&all, PACE), [Scope::Account(APP.into())]);
+    assert!(findings.record(Scope::Account(APP.into()), Ok(everything().into_iter().collect())));
+    assert_eq!(findings.due(&all, PACE), [Scope::Account(WEB.into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_that_lacks_something_is_asked_about_again_sooner() {
+    let new = "new@shop.iam.gserviceaccount.com";
+    let all = requirements(&config(json!({})), &[APP, WEB, new].map(|account| spec(account, &["*"])));
+    let findings = holding(&[(APP, &everything()), (WEB, &READS)]);
+    let due = || findings.due(&all, PACE).iter().map(Scope::to_string).collect::<Vec<_>>();
+    assert_eq!(due(), [new]);
+    tokio::time::sleep(PACE.while_lacking).await;
+    assert_eq!(due(), [new, WEB]);
+    tokio::time::sleep(PACE.while_satisfied).await;
+    assert_eq!(due(), [new, WEB, APP]);
+}
