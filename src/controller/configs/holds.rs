@@ -1,0 +1,114 @@
+//! Finalizers on a config's Secrets. Deleting a namespace deletes everything in it at once, and the keys there
+//! can be deleted only while the credentials still exist.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::Pass;
+use crate::controller::connect::credentials_secret;
+use crate::controller::context::Context;
+use crate::controller::ids::{ConfigId, ConfigObject};
+use crate::controller::runtime::kubernetes::{ApiError, call, patch_metadata, with_finalizer};
+use crate::controller::secrets::namespace_of;
+use crate::crossplane::{annotation, has_finalizer};
+use crate::lifecycle::KEYRING_TYPE;
+
+/// On the config: the Secrets that may carry its finalizer, so that one that it no longer names is freed.
+const HELD: &str = "sakey.crossplane.io/held-secrets";
+
+/// Namespaces and names.
+type Secrets = BTreeSet<(String, String)>;
+
+impl Pass<'_> {
+    pub(super) fn holds_secrets(&self) -> bool {
+        !noted(self.id, &self.object).is_empty()
+    }
+
+    pub(super) async fn hold_secrets(&mut self, in_use: bool) -> Result<(), ApiError> {
+        let wanted = if in_use { needed(self.id, &self.object) } else { Secrets::new() };
+        let noted = noted(self.id, &self.object);
+        for secret in noted.difference(&wanted) {
+            set_hold(&self.context.client, self.id, secret, false).await?;
+        }
+        if noted != wanted {
+            let names: Vec<_> =
+                wanted.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect();
+            self.patch(json!({"annotations": {HELD: (!names.is_empty()).then(|| names.join(","))}})).await?;
+        }
+        for secret in &wanted {
+            set_hold(&self.context.client, self.id, secret, true).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Cleans up after a config that is gone. It still holds Secrets only if someone removed its finalizer.
+pub fn bury(context: &Context, id: &ConfigId, config: &ConfigObject) {
+    context.google.forget(&id.cache_key());
+    context.stores.forget(&id.cache_key());
+    let (client, id, noted) = (context.client.clone(), id.clone(), noted(id, config));
+    tokio::spawn(async move {
+        for secret in &noted {
+            if let Err(error) = set_hold(&client, &id, secret, false).await {
+                tracing::warn!(
+                    "cannot remove {} from Secret {}/{}: {error}",
+                    finalizer(&id),
+                    secret.0,
+                    secret.1
+                );
+            }
+        }
+    });
+}
+
+/// A namespaced config's store Secrets go with its namespace too.
+fn needed(id: &ConfigId, config: &ConfigObject) -> Secrets {
+    let Ok(spec) = &config.spec else { return Secrets::new() };
+    let refs = spec.secret_refs().into_iter().map(|(_, to)| to);
+    refs.filter(|to| id.kind.is_namespaced() || credentials_secret(spec) == Some(to))
+        .filter_map(|to| Some((namespace_of(to, id.namespace())?.into(), to.name.clone())))
+        .collect()
+}
+
+/// A tenant can edit the annotation, so it is read as warily as a reference.
+fn noted(id: &ConfigId, config: &ConfigObject) -> Secrets {
+    let items = annotation(&config.meta, HELD).unwrap_or_default().split(',').take(1024);
+    items
+        .filter_map(|item| {
+            let (namespace, name) = item.split_once('/')?;
+            let to = crate::api::SecretKeyRef {
+                namespace: Some(namespace.into()),
+                name: name.into(),
+                key: String::new(),
+            };
+            Some((namespace_of(&to, id.namespace())?.into(), name.into()))
+        })
+        .collect()
+}
+
+/// Configs can share a Secret, so each has a finalizer of its own.
+fn finalizer(id: &ConfigId) -> String {
+    format!("sakey.crossplane.io/in-use-{}", hex::encode(&Sha256::digest(id.cache_key())[..8]))
+}
+
+async fn set_hold(
+    client: &kube::Client,
+    id: &ConfigId,
+    (namespace, name): &(String, String),
+    wanted: bool,
+) -> Result<(), ApiError> {
+    let (api, finalizer) = (Api::<Secret>::namespaced(client.clone(), namespace), finalizer(id));
+    let Some(secret) = call(api.get_opt(name)).await? else { return Ok(()) };
+    let meta = &secret.metadata;
+    let can_hold = meta.deletion_timestamp.is_none() && secret.type_.as_deref() != Some(KEYRING_TYPE);
+    if has_finalizer(meta, &finalizer) != wanted && (can_hold || !wanted) {
+        patch_metadata(&api, meta, with_finalizer(meta, &finalizer, wanted))
+            .await
+            .map_err(ApiError::without_echo)?;
+    }
+    Ok(())
+}

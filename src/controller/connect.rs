@@ -1,0 +1,133 @@
+//! From a provider config to its cloud and its stores.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kube::api::ListParams;
+
+use super::ids::{ConfigId, ConfigObject};
+use super::runtime::kubernetes::{api, call};
+use super::secrets::SecretReader;
+use crate::api::{self, ConfigSpec, CredentialsSource, Grant, SecretKeyRef};
+use crate::cloud::google::Session;
+use crate::key::{SecretBytes, SecretString};
+use crate::publish::{Store, StoreSecrets, TokenSource};
+
+/// A config that exists and is valid. Its credentials may still be broken, which stops no store.
+pub struct Connection {
+    pub id: ConfigId,
+    pub object: Arc<ConfigObject>,
+    pub session: Result<Arc<Session>, String>,
+}
+
+impl Connection {
+    /// An error gives the cause and the mend. With `look_past_cache`, a config that the watch hasn't brought
+    /// yet is found too.
+    pub async fn open(
+        secrets: SecretReader<'_>,
+        id: &ConfigId,
+        look_past_cache: bool,
+    ) -> Result<Self, String> {
+        let context = secrets.context;
+        let mut object = context.caches.config(id);
+        if object.is_none() && look_past_cache {
+            let by_name = ListParams::default().fields(&format!("metadata.name={}", id.name));
+            let served = by_name.labels(context.settings.selector().unwrap_or_default());
+            let listed =
+                call(api::<ConfigObject>(&context.client, id.kind, &id.namespace).list(&served)).await;
+            object = listed.into_iter().flatten().next().map(Arc::new);
+        }
+        let object = object.ok_or_else(|| match context.settings.selector() {
+            None => format!("{id} does not exist: create it, or correct spec.providerConfigRef"),
+            Some(selector) => format!(
+                "{id} does not exist, or lacks the labels {selector}: create it, label it, or correct \
+                 spec.providerConfigRef"
+            ),
+        })?;
+        Self::of(secrets, id, object).await
+    }
+
+    pub async fn of(
+        secrets: SecretReader<'_>,
+        id: &ConfigId,
+        object: Arc<ConfigObject>,
+    ) -> Result<Self, String> {
+        let context = secrets.context;
+        let trusted = context.settings.trust_namespaced_configs;
+        let spec = object.spec.as_ref().map_err(|why| format!("{id}: {why}"))?;
+        spec.validate(id.kind, id.namespace(), trusted).map_err(|invalid| format!("{id}: {invalid}"))?;
+        let session = async {
+            let secret = match credentials_secret(spec) {
+                Some(to) => Some(secrets.read("spec.credentials.secretRef", to, id.namespace()).await?),
+                None => None,
+            };
+            let confined = id.kind.is_namespaced() && !trusted;
+            context
+                .google
+                .session(&id.cache_key(), spec, secret.as_ref(), confined)
+                .map_err(|error| error.message)
+        };
+        let session = session.await.map_err(|why: String| format!("{id}: {why}"));
+        Ok(Self { id: id.clone(), object, session })
+    }
+
+    pub fn spec(&self) -> &ConfigSpec {
+        self.object.spec.as_ref().expect("a connection is made only from a spec that was read")
+    }
+
+    /// What the config grants to a resource in `namespace`.
+    pub fn grant(&self, namespace: Option<&str>) -> Grant {
+        match &self.spec().allow {
+            None if self.id.kind.is_namespaced() => Grant::unrestricted(),
+            rules => Grant::of(rules.as_deref().unwrap_or_default(), namespace),
+        }
+    }
+
+    pub fn store_spec(&self, name: &str) -> Result<&api::Store, String> {
+        let store = self.spec().stores.iter().find(|store| store.name == name);
+        store.ok_or_else(|| {
+            format!("{} has no store {name}: add it to spec.stores, or correct the name", self.id)
+        })
+    }
+
+    pub async fn store(&self, secrets: SecretReader<'_>, name: &str) -> Result<Arc<dyn Store>, String> {
+        let spec = self.store_spec(name)?;
+        let read = async |field: &str, to: Option<&SecretKeyRef>| -> Result<Option<SecretBytes>, String> {
+            let Some(to) = to else { return Ok(None) };
+            secrets
+                .read(&format!("{}: spec.stores[{name}].{field}", self.id), to, self.id.namespace())
+                .await
+                .map(Some)
+        };
+        let (kubernetes, vault) =
+            (spec.kubernetes.as_ref().and_then(|k| k.auth.as_ref()), spec.vault.as_ref());
+        let token = vault.and_then(|vault| vault.auth.token.as_ref());
+        let store_secrets = StoreSecrets {
+            kubeconfig: read("kubernetes.auth.secretRef", kubernetes.map(|auth| &auth.secret_ref)).await?,
+            ca_bundle: read("vault.caBundleSecretRef", vault.and_then(|v| v.ca_bundle_secret_ref.as_ref()))
+                .await?,
+            token: read("vault.auth.token.secretRef", token.map(|token| &token.secret_ref)).await?,
+        };
+        let (cache_key, google) = (self.id.cache_key() + name, Arc::new(GoogleTokens(self.session.clone())));
+        secrets
+            .context
+            .stores
+            .open(&cache_key, spec, store_secrets, google)
+            .map_err(|error| error.to_string())
+    }
+}
+
+pub fn credentials_secret(spec: &ConfigSpec) -> Option<&SecretKeyRef> {
+    let from_secret =
+        matches!(spec.credentials.source, CredentialsSource::Secret | CredentialsSource::AccessToken);
+    spec.credentials.secret_ref.as_ref().filter(|_| from_secret)
+}
+
+struct GoogleTokens(Result<Arc<Session>, String>);
+
+#[async_trait]
+impl TokenSource for GoogleTokens {
+    async fn token(&self) -> Result<SecretString, String> {
+        self.0.clone()?.access_token().await.map_err(|error| error.message)
+    }
+}

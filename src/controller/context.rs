@@ -1,0 +1,155 @@
+//! What every pass shares.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::Settings;
+use super::ids::{Asker, ConfigId, ConfigObject, KeyObject, configs_used};
+use super::keyrings::{KeyringFile, Keyrings};
+use super::keys::{CloudMemory, Keygen};
+use super::metrics::Metrics;
+use super::pacing::Pacing;
+use super::permissions::Checks;
+use super::runtime::cache::Cache;
+use super::runtime::queue::{Cause, Queue};
+use super::secrets::SecretMemory;
+use crate::api::{Kind, ProviderConfigRef};
+use crate::cloud::google::Google;
+use crate::crossplane::events::Recorder;
+use crate::lifecycle::Owner;
+use crate::publish::{Snapshot, Stores};
+
+pub struct Context {
+    pub settings: Settings,
+    pub client: kube::Client,
+    pub keyrings: Keyrings,
+    pub google: Google,
+    pub stores: Stores,
+    pub events: Recorder,
+    pub metrics: Metrics,
+    pub keygen: Keygen,
+
+    pub caches: Caches,
+    pub secrets: SecretMemory,
+    pub cloud: CloudMemory,
+    pub permissions: Checks,
+
+    pub key_queue: Queue<Owner>,
+    pub config_queue: Queue<ConfigId>,
+    pub key_pacing: Pacing<Owner>,
+    pub config_pacing: Pacing<ConfigId>,
+
+    /// Every cache has had its first list.
+    pub listed: AtomicBool,
+    pub leading: watch::Sender<bool>,
+    pub stop: CancellationToken,
+}
+
+/// One for each watch.
+#[derive(Default)]
+pub struct Caches {
+    keys: [Cache<Owner, KeyObject>; 2],
+    configs: [Cache<ConfigId, ConfigObject>; 3],
+    /// By the UID of the resource.
+    usages: [Cache<String, Option<ProviderConfigRef>>; 2],
+    /// By name.
+    pub keyrings: Cache<String, KeyringFile>,
+    /// By namespace and name.
+    pub published: Cache<(String, String), Published>,
+}
+
+pub struct Published {
+    pub owner: Option<Owner>,
+    pub snapshot: Snapshot,
+}
+
+impl Caches {
+    pub fn keys(&self, kind: Kind) -> &Cache<Owner, KeyObject> {
+        &self.keys[usize::from(kind.is_namespaced())]
+    }
+
+    pub fn configs(&self, kind: Kind) -> &Cache<ConfigId, ConfigObject> {
+        match kind {
+            Kind::Config => &self.configs[0],
+            Kind::ClusterConfig => &self.configs[1],
+            _ => &self.configs[2],
+        }
+    }
+
+    pub fn usages(&self, kind: Kind) -> &Cache<String, Option<ProviderConfigRef>> {
+        &self.usages[usize::from(kind.is_namespaced())]
+    }
+
+    pub fn key(&self, owner: &Owner) -> Option<Arc<KeyObject>> {
+        self.keys(super::ids::key_kind(owner)).get(owner)
+    }
+
+    pub fn config(&self, id: &ConfigId) -> Option<Arc<ConfigObject>> {
+        self.configs(id.kind).get(id)
+    }
+
+    /// The resources that need a config, by name.
+    pub fn users(&self, id: &ConfigId) -> Vec<(Owner, Arc<KeyObject>)> {
+        let kind = if id.kind == Kind::LegacyConfig { Kind::LegacyKey } else { Kind::Key };
+        let mut users =
+            self.keys(kind).select(|owner, _| id.namespace().is_none_or(|own| own == owner.namespace));
+        users.retain(|(owner, key)| {
+            configs_used(owner, Some(key), None).contains(id)
+                || (self.keyrings.get(&owner.keyring_name()))
+                    .is_some_and(|file| configs_used(owner, None, file.keyring()).contains(id))
+        });
+        users.sort_by(|(a, _), (b, _)| a.cmp(b));
+        users
+    }
+}
+
+impl Context {
+    pub fn new(settings: Settings, client: kube::Client, cluster: &kube::Config, events: Recorder) -> Self {
+        Self {
+            keyrings: Keyrings::new(client.clone(), &settings.namespace),
+            google: Google::default(),
+            stores: Stores::new(client.clone(), cluster, &settings.namespace),
+            events,
+            metrics: Metrics::default(),
+            keygen: Keygen::default(),
+            caches: Caches::default(),
+            secrets: SecretMemory::default(),
+            cloud: CloudMemory::default(),
+            permissions: Checks::default(),
+            key_queue: Queue::default(),
+            config_queue: Queue::default(),
+            key_pacing: Pacing::default(),
+            config_pacing: Pacing::default(),
+            listed: AtomicBool::new(false),
+            leading: watch::Sender::new(false),
+            stop: CancellationToken::new(),
+            settings,
+            client,
+        }
+    }
+
+    pub fn wake(&self, asker: &Asker) {
+        match asker {
+            Asker::Key(owner) => self.key_queue.add(owner, Cause::Due),
+            Asker::Config(id) => self.config_queue.add(id, Cause::Due),
+        }
+    }
+
+    /// Keeps memory flat as objects come and go.
+    pub async fn sweep(&self) {
+        let exists = |asker: &Asker| match asker {
+            Asker::Key(owner) => self.caches.key(owner).is_some(),
+            Asker::Config(id) => self.caches.config(id).is_some(),
+        };
+        loop {
+            tokio::time::sleep(self.settings.poll.clamp(Duration::from_secs(10), Duration::from_secs(60)))
+                .await;
+            self.secrets.sweep(exists);
+            self.cloud.sweep(|owner| self.caches.key(owner).is_some());
+        }
+    }
+}

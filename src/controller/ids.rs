@@ -1,0 +1,117 @@
+//! How the controller names its objects.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::runtime::kubernetes::Lenient;
+use super::runtime::queue::Item;
+use crate::api::{self, ConfigSpec, ConfigStatus, KeySpec, KeyStatus, Kind, ProviderConfigKind};
+use crate::crossplane::{FINALIZER, has_finalizer};
+use crate::lifecycle::{ConfigRef, Keyring, Owner};
+
+pub type KeyObject = Lenient<KeySpec, KeyStatus>;
+pub type ConfigObject = Lenient<ConfigSpec, ConfigStatus>;
+
+pub fn owner_of(kind: Kind, meta: &ObjectMeta) -> Owner {
+    Owner {
+        group: kind.group().into(),
+        namespace: meta.namespace.clone().unwrap_or_default(),
+        name: meta.name.clone().unwrap_or_default(),
+    }
+}
+
+pub fn key_kind(owner: &Owner) -> Kind {
+    if owner.group == api::NAMESPACED_GROUP { Kind::Key } else { Kind::LegacyKey }
+}
+
+/// The config that a spec names.
+pub fn config_ref(owner: &Owner, spec: &KeySpec) -> ConfigRef {
+    let named = spec.provider_config_ref.as_ref();
+    let kind = match named.and_then(|named| named.kind).unwrap_or_default() {
+        ProviderConfigKind::ClusterProviderConfig if key_kind(owner) == Kind::Key => Kind::ClusterConfig,
+        _ => Kind::Config,
+    };
+    ConfigRef { kind: kind.name().into(), name: named.map_or("default", |named| &named.name).into() }
+}
+
+/// Whether a resource holds a key or observes one. A deleted config serves, and waits for, only these.
+pub fn is_established(key: &KeyObject) -> bool {
+    has_finalizer(&key.meta, FINALIZER) || key.status.at_provider.is_some()
+}
+
+/// Every config that a resource needs: the one that it names, and those that its older keys and stores came from.
+pub fn configs_used(owner: &Owner, key: Option<&KeyObject>, keyring: Option<&Keyring>) -> Vec<ConfigId> {
+    let named = key.and_then(|key| key.spec.as_ref().ok()).map(|spec| config_ref(owner, spec));
+    let remembered = keyring.into_iter().flat_map(|keyring| {
+        let stores = keyring.destinations.iter().filter(|note| note.address.store.is_some());
+        keyring.entries.iter().map(|entry| &entry.place.config).chain(stores.map(|note| &note.config))
+    });
+    let mut used: Vec<_> =
+        named.iter().chain(remembered).map(|config| ConfigId::seen_from(owner, config)).collect();
+    used.sort();
+    used.dedup();
+    used
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConfigId {
+    pub kind: Kind,
+    /// Empty for a cluster-wide config.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ConfigId {
+    pub fn of(kind: Kind, meta: &ObjectMeta) -> Self {
+        let Owner { namespace, name, .. } = owner_of(kind, meta);
+        Self { kind, namespace, name }
+    }
+
+    /// A resource can name only configs of its own group, and of those in a namespace, only its own.
+    pub fn seen_from(owner: &Owner, config: &ConfigRef) -> Self {
+        let (kind, namespace) = match key_kind(owner) {
+            Kind::Key if config.kind == Kind::ClusterConfig.name() => (Kind::ClusterConfig, String::new()),
+            Kind::Key => (Kind::Config, owner.namespace.clone()),
+            _ => (Kind::LegacyConfig, String::new()),
+        };
+        Self { kind, namespace, name: config.name.clone() }
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.kind.is_namespaced().then_some(&self.namespace)
+    }
+
+    /// Unique, and a prefix of no other config's.
+    pub fn cache_key(&self) -> String {
+        format!("{}/{}/{}/{}/", self.kind.group(), self.kind.name(), self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for ConfigId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace() {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind.name(), self.name),
+            None => write!(f, "{} {}", self.kind.name(), self.name),
+        }
+    }
+}
+
+/// An object whose pass asked for something shared, and is woken when that changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Asker {
+    Key(Owner),
+    Config(ConfigId),
+}
+
+impl Item for Owner {
+    fn tenant(&self) -> &str {
+        &self.namespace
+    }
+}
+
+impl Item for ConfigId {
+    fn tenant(&self) -> &str {
+        &self.namespace
+    }
+}

@@ -1,0 +1,145 @@
+//! Keyrings as Secrets in the provider's namespace. Every write is conditional on the version that was read.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Api;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+use super::runtime::kubernetes::{ApiError, call};
+use crate::key::Fingerprint;
+use crate::lifecycle::{KEYRING_TYPE, Keyring, Owner, Stored, TargetId};
+
+/// The Secret's one entry.
+pub const RECORD: &str = "keyring.json";
+/// For backups to select by.
+const KEYRING_LABEL: &str = "sakey.crossplane.io/keyring";
+/// For people. The record has the owner that counts.
+const OWNER_ANNOTATION: &str = "sakey.crossplane.io/keyring-of";
+
+/// A keyring's Secret as it was read.
+#[derive(Debug)]
+pub struct KeyringFile {
+    pub name: String,
+    pub uid: String,
+    pub version: Option<String>,
+    /// An error says why the record can't be used, and how to mend that.
+    pub stored: Result<Stored, String>,
+}
+
+impl KeyringFile {
+    pub fn of_secret(secret: Secret) -> Self {
+        let ObjectMeta { name, namespace, uid, resource_version, .. } = secret.metadata;
+        let (name, uid) = (name.unwrap_or_default(), uid.unwrap_or_default());
+        let record =
+            Zeroizing::new(secret.data.and_then(|mut data| data.remove(RECORD)).unwrap_or_default().0);
+        let keyring = match Keyring::decode(&record) {
+            _ if secret.type_.as_deref() != Some(KEYRING_TYPE) => {
+                Err(format!("is not of type {KEYRING_TYPE}: delete it, or restore it with that type"))
+            }
+            Ok(keyring) if keyring.owner.keyring_name() != name => {
+                Err("belongs to another resource: restore it under its own name".into())
+            }
+            decoded => decoded.map_err(|error| error.to_string()),
+        };
+        let stored = keyring
+            .map(|keyring| Stored { keyring, uid: uid.clone() })
+            .map_err(|why| format!("the keyring, Secret {}/{name}, {why}", namespace.unwrap_or_default()));
+        Self { name, uid, version: resource_version, stored }
+    }
+
+    pub fn keyring(&self) -> Option<&Keyring> {
+        self.stored.as_ref().ok().map(|stored| &stored.keyring)
+    }
+}
+
+pub struct Keyrings {
+    api: Api<Secret>,
+}
+
+impl Keyrings {
+    pub fn new(client: kube::Client, namespace: &str) -> Self {
+        Self { api: Api::namespaced(client, namespace) }
+    }
+
+    pub fn api(&self) -> Api<Secret> {
+        self.api.clone()
+    }
+
+    pub async fn read(&self, owner: &Owner) -> Result<Option<KeyringFile>, ApiError> {
+        Ok(call(self.api.get_opt(&owner.keyring_name())).await?.map(KeyringFile::of_secret))
+    }
+
+    /// The keys that keyrings other than `except`'s hold on a target.
+    pub async fn survey(
+        &self,
+        target: &TargetId,
+        except: &Owner,
+    ) -> Result<Vec<(Owner, Fingerprint)>, ApiError> {
+        let secrets =
+            call(self.api.list(&ListParams::default().labels(&target_label(target)).limit(500))).await?;
+        let mut keys = Vec::new();
+        for file in
+            secrets.into_iter().map(KeyringFile::of_secret).filter(|file| file.name != except.keyring_name())
+        {
+            // One that can't be read may list any key of this target.
+            let keyring = file.stored.map_err(ApiError::Failed)?.keyring;
+            let entries = keyring.entries.iter().filter(|entry| entry.place.target.id() == *target);
+            keys.extend(entries.map(|entry| (keyring.owner.clone(), entry.public.fingerprint.clone())));
+        }
+        Ok(keys)
+    }
+
+    pub async fn create(&self, keyring: &Keyring) -> Result<KeyringFile, ApiError> {
+        let owner = &keyring.owner;
+        let secret = Secret {
+            metadata: ObjectMeta {
+                name: Some(owner.keyring_name()),
+                labels: Some([(KEYRING_LABEL.into(), "true".into())].into()),
+                annotations: Some([(OWNER_ANNOTATION.into(), format!("{}/{owner}", owner.group))].into()),
+                ..ObjectMeta::default()
+            },
+            type_: Some(KEYRING_TYPE.into()),
+            data: Some([(RECORD.into(), ByteString(keyring.encode()))].into()),
+            ..Secret::default()
+        };
+        let created = call(self.api.create(&PostParams::default(), &secret)).await;
+        created.map(KeyringFile::of_secret).map_err(ApiError::without_echo)
+    }
+
+    /// A patch, so that labels and annotations that others put there stay.
+    pub async fn save(&self, seen: &KeyringFile, keyring: &Keyring) -> Result<KeyringFile, ApiError> {
+        let labels_of = |keyring: &Keyring, value: Value| -> BTreeMap<_, _> {
+            keyring
+                .entries
+                .iter()
+                .map(|entry| (target_label(&entry.place.target.id()), value.clone()))
+                .collect()
+        };
+        let mut labels = seen.keyring().map(|old| labels_of(old, Value::Null)).unwrap_or_default();
+        labels.extend(labels_of(keyring, json!("true")));
+        let patch = Patch::Merge(json!({
+            "metadata": {"uid": seen.uid, "resourceVersion": seen.version, "labels": labels},
+            "data": {RECORD: ByteString(keyring.encode())},
+        }));
+        let saved = call(self.api.patch(&seen.name, &PatchParams::default(), &patch)).await;
+        saved.map(KeyringFile::of_secret).map_err(ApiError::without_echo)
+    }
+
+    pub async fn delete(&self, seen: &KeyringFile) -> Result<(), ApiError> {
+        let unchanged = Preconditions { uid: Some(seen.uid.clone()), resource_version: seen.version.clone() };
+        let deleted =
+            call(self.api.delete(&seen.name, &DeleteParams::default().preconditions(unchanged))).await;
+        deleted.map(drop).map_err(ApiError::without_echo)
+    }
+}
+
+/// Lets the API server find the keyrings that hold keys on a target.
+fn target_label(target: &TargetId) -> String {
+    format!("target.sakey.crossplane.io/{}", hex::encode(&Sha256::digest(&target.0)[..16]))
+}

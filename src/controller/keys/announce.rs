@@ -1,0 +1,130 @@
+//! Events: one for each step in a key's life, and one for each new problem.
+
+use super::Pass;
+use crate::lifecycle::{Activity, Change, Fault, Problem, State, Step, Stored, Warning};
+
+impl Pass<'_> {
+    pub(super) fn event(&self, reason: &str, message: &str) {
+        self.context.events.normal(self.kind, &self.object.meta, reason, message);
+    }
+
+    fn warning(&self, reason: &str, message: &str) {
+        self.context.events.warning(self.kind, &self.object.meta, reason, message);
+    }
+
+    pub(super) fn announce(&self, change: &Change) {
+        let is_first = self.stored().is_none_or(|Stored { keyring, .. }| {
+            !keyring.has_published || (keyring.entries.len() == 1 && keyring.withdrawn.is_empty())
+        });
+        match change {
+            Change::Staged { key, target, why } => {
+                self.event("StagedKey", &format!("saved {key} for {target}, as {why}"))
+            }
+            Change::Uploaded { key, target } => {
+                let reason = if is_first { "CreatedExternalResource" } else { "UpdatedExternalResource" };
+                self.event(reason, &format!("uploaded {key} to {target}"));
+            }
+            Change::Proven { key } => self.event("ProvenKey", &format!("{key} works")),
+            Change::Adopted { key, from } => self.event("AdoptedKey", &format!("adopted {key} from {from}")),
+            Change::Moved { key, to: State::Retiring, why } => {
+                self.event("RetiringKey", &format!("{key} is retiring, as {why}"))
+            }
+            Change::Moved { key, to: State::Deleting, why } => {
+                self.event("DeletingKey", &format!("deleting {key}, as {why}"))
+            }
+            Change::Faulted { key, fault } => {
+                let reason = match fault {
+                    Fault::Missing | Fault::NoTarget => "KeyMissing",
+                    Fault::Disabled => "KeyDisabled",
+                    Fault::Exposed => "KeyExposed",
+                };
+                self.warning(reason, &format!("{key} {fault}"));
+            }
+            Change::Recovered { key } => self.event("KeyRecovered", &format!("{key} works again")),
+            Change::Disabled { key } => {
+                self.event("DisabledKey", &format!("disabled {key}, as its overlap is over"))
+            }
+            Change::Deleted { key } => {
+                self.event("DeletedExternalResource", &format!("{key} is confirmed gone"))
+            }
+            Change::OverlapRestarted { key, because } => {
+                self.event(
+                    "OverlapRestarted",
+                    &format!("the overlap of {key} starts again, as {because} fell behind"),
+                );
+            }
+            Change::Restored => {
+                self.event("RestoredKeyring", "the keyring came from a backup, and was brought up to date")
+            }
+            Change::Warned { reason, message } => self.warning(reason, message),
+            // The write that follows each of these has the event.
+            Change::Sending { .. } | Change::Moved { .. } => {}
+        }
+    }
+
+    pub(super) fn announce_orphans(&self, keys: &[String]) {
+        if !keys.is_empty() {
+            let message = format!("these stay in the cloud, and are no longer managed: {}", keys.join("; "));
+            self.event("OrphanedKeys", &message);
+        }
+    }
+
+    /// Gives an event to each problem and warning that the last pass didn't have.
+    pub(super) fn announce_trouble(&self, problems: &[Problem], warnings: &[Warning]) {
+        let problems = problems.iter().map(|problem| (wording(problem.activity).0, problem.message.as_str()));
+        let standing =
+            problems.chain(warnings.iter().map(|warning| (warning.reason, warning.message.as_str())));
+        for (reason, message) in self.context.key_pacing.news(&self.owner, standing.collect()) {
+            self.warning(reason, message);
+        }
+    }
+}
+
+/// Crossplane's event reason for a failure, and what it puts before the condition's message.
+pub fn wording(activity: Activity) -> (&'static str, &'static str) {
+    match activity {
+        Activity::ReadSpec => ("CannotInitializeManagedResource", ""),
+        Activity::ReadPolicies => ("CannotUseInvalidManagementPolicy", ""),
+        Activity::Connect => ("CannotConnectToProvider", "connect failed: "),
+        Activity::ResolveReferences => ("CannotResolveResourceReferences", ""),
+        Activity::Observe => ("CannotObserveExternalResource", "observe failed: "),
+        Activity::Create => ("CannotCreateExternalResource", "create failed: "),
+        Activity::Update => ("CannotUpdateExternalResource", "update failed: "),
+        Activity::Delete => ("CannotDeleteExternalResource", "delete failed: "),
+        Activity::Publish => ("CannotPublishConnectionDetails", ""),
+        Activity::Unpublish => ("CannotUnpublishConnectionDetails", ""),
+        Activity::Save => ("CannotUpdateManagedResource", ""),
+    }
+}
+
+/// One line for the debug log.
+pub fn describe(step: &Step) -> String {
+    match step {
+        Step::Resolve { .. } => "looking up the target".into(),
+        Step::List { place, .. } => format!("listing the keys of {}", place.target.name),
+        Step::Identify { id, .. } => format!("fetching key {id}"),
+        Step::Prove { id, .. } => format!("signing in with key {id}"),
+        Step::Survey(_) => "looking for other keyrings on the target".into(),
+        Step::ReadPredecessor(owner) => format!("looking for {owner}"),
+        Step::Reserve(_) => "waiting for quota".into(),
+        Step::Make(_) => "making a key and its certificate".into(),
+        Step::AddFinalizer => "adding the finalizer".into(),
+        Step::CreateKeyring(_) => "creating the keyring".into(),
+        Step::Save { keyring, .. } => {
+            let states: Vec<_> =
+                keyring.entries.iter().map(|entry| (entry.revision, entry.state, entry.sends)).collect();
+            format!("saving the keyring, with (revision, state, sends) {states:?}")
+        }
+        Step::ClaimPredecessor(keyring) => format!("claiming the keyring of {}", keyring.owner),
+        Step::DeletePredecessor(owner) => format!("deleting the keyring of {owner}"),
+        Step::Upload { place, .. } => format!("uploading to {}", place.target.name),
+        Step::Publish { address, revision } => format!("publishing revision {revision} to {address}"),
+        Step::Unpublish(address) => format!("removing the key from {address}"),
+        Step::Release(address) => format!("removing the owner reference from {address}"),
+        Step::Disable { id, .. } => format!("disabling key {id}"),
+        Step::Delete { id, .. } => format!("deleting key {id}"),
+        Step::DeleteKeyring { .. } => "deleting the keyring".into(),
+        Step::RemoveFinalizer => "removing the finalizer".into(),
+        Step::Rest(_) => "resting".into(),
+    }
+}

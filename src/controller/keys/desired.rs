@@ -1,0 +1,229 @@
+//! From a resource to what it asks of the lifecycle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::outlets::Outlet;
+use super::{Halt, Pass};
+use crate::api::{self, AccountName, KeyAlgorithm, KeyParameters, KeySpec, PoolProviderName, SecretKeyRef};
+use crate::controller::connect::Connection;
+use crate::controller::ids::{ConfigId, config_ref, is_established};
+use crate::controller::secrets::{SecretReader, namespace_of};
+use crate::crossplane::references::Query;
+use crate::crossplane::{self, EXTERNAL_NAME, FINALIZER};
+use crate::key::{Algorithm, PrivateKey, SecretBytes};
+use crate::lifecycle::{
+    Activity, Aim, ConfigRef, Deletion, Desired, Federation, Inputs, Login, Material, Pin, Problem, Rights,
+    TargetKind, TargetRef, Timings,
+};
+
+/// While a spec's timings can't be read, no key is withdrawn on the strength of a guess.
+const INDEFINITELY: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+impl Pass<'_> {
+    pub(super) async fn desired(&mut self, rights: Rights, outlets: &[Outlet]) -> Result<Desired, Halt> {
+        let object = self.object.clone();
+        let (meta, Ok(spec)) = (&object.meta, &object.spec) else { return Err(Halt::Stale) };
+        let key = &spec.for_provider;
+        let (aim, material) = match spec.validate(meta.namespace.as_deref()) {
+            Ok(()) => (self.aim(spec).await, self.material(spec).await),
+            Err(invalid) => (
+                Err(Problem::new(Activity::ReadSpec, &invalid)),
+                Err(Problem::new(Activity::ReadSpec, invalid)),
+            ),
+        };
+        Ok(Desired {
+            owner: self.owner.clone(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            has_finalizer: crossplane::has_finalizer(meta, FINALIZER),
+            deletion: meta
+                .deletion_timestamp
+                .as_ref()
+                .map(|_| Deletion { held_by: crossplane::other_finalizers(meta) }),
+            rights,
+            external_name: crossplane::annotation(meta, EXTERNAL_NAME)
+                .map(api::key_id)
+                .filter(|id| !id.is_empty()),
+            aim,
+            material,
+            revoked: key.revoked_key_ids.iter().map(|id| api::key_id(id)).collect(),
+            timings: timings(key),
+            when_disabled: key.rotation.as_ref().and_then(|rotation| rotation.when_disabled),
+            destinations: outlets.iter().filter_map(|outlet| outlet.wanted.clone()).collect(),
+            window: self.context.settings.consistency_window,
+        })
+    }
+
+    async fn aim(&mut self, spec: &KeySpec) -> Result<Aim, Problem> {
+        let cannot_connect = |why| Problem::new(Activity::Connect, why);
+        let config = config_ref(&self.owner, spec);
+        let connection = self.connection(&config).await.map_err(cannot_connect)?;
+        connection.session.clone().map_err(cannot_connect)?;
+        if connection.object.meta.deletion_timestamp.is_some() && !is_established(&self.object) {
+            return Err(cannot_connect(format!(
+                "{} is being deleted, and takes no new users: name another in spec.providerConfigRef",
+                connection.id
+            )));
+        }
+        let pin = self
+            .pin(&spec.for_provider)
+            .await
+            .map_err(|why| Problem::new(Activity::ResolveReferences, why))?;
+        let (target, federation) = target(&spec.for_provider, pin.as_ref())?;
+        // A reference that is followed at every pass can lead elsewhere between two reads.
+        if self.seen.resolved.as_ref().is_some_and(|resolved| {
+            pin.is_some() && resolved.as_ref().is_ok_and(|found| Some(&found.name) != target.name.as_ref())
+        }) {
+            self.seen.resolved = None;
+        }
+        let login = Login::from(&connection.spec().endpoints.clone().unwrap_or_default());
+        Ok(Aim { target, federation, config, grant: connection.grant(self.home(spec)), login, pin })
+    }
+
+    async fn pin(&self, key: &KeyParameters) -> Result<Option<Pin>, String> {
+        let Some(query) = Query::of(key) else { return Ok(None) };
+        let pinned = self.stored().and_then(|stored| stored.keyring.pin.as_ref());
+        let resolving = query.resolve(&self.context.client, &self.object.meta, pinned);
+        let resolved = tokio::time::timeout(Duration::from_secs(15), resolving).await;
+        resolved.unwrap_or_else(|_| Err("the API server did not answer in time".into())).map(Some)
+    }
+
+    async fn material(&self, spec: &KeySpec) -> Result<Material, Problem> {
+        const FIELD: &str = "spec.forProvider.privateKeySecretRef";
+        let key = &spec.for_provider;
+        let asked = algorithm(key);
+        let lifetime = key.lifetime.as_ref().and_then(|lifetime| lifetime.parse().ok());
+        let mut inputs = Inputs {
+            algorithm: asked.unwrap_or(Algorithm::Rsa2048),
+            keepers: key.keepers.clone(),
+            lifetime_seconds: lifetime.map(|lifetime| lifetime.as_secs().try_into().unwrap_or(u32::MAX)),
+            supplied: false,
+        };
+        let Some(to) = &key.private_key_secret_ref else { return Ok(Material { inputs, supplied: None }) };
+
+        let refuse = |why: String| Problem::new(Activity::ResolveReferences, why);
+        let unusable = |why: &dyn std::fmt::Display| refuse(format!("{FIELD}: {why}"));
+        let private_key = PrivateKey::parse(self.read_input(FIELD, to, spec).await.map_err(refuse)?.expose());
+        let private_key = private_key.map_err(|error| unusable(&error))?;
+        let found = private_key.algorithm().map_err(|error| unusable(&error))?;
+        if found == Algorithm::P256 && key.workload_identity_pool_provider.is_none() {
+            return Err(unusable(
+                &"it holds a P-256 key, and Google takes only RSA on a service account: supply an \
+                RSA key, or use workloadIdentityPoolProvider",
+            ));
+        }
+        if let Some(asked) = asked.filter(|asked| *asked != found) {
+            return Err(unusable(&format_args!(
+                "it holds a {found} key, and keyAlgorithm is {asked}: supply such a key, or leave keyAlgorithm out"
+            )));
+        }
+        let fingerprint = private_key.public_key().map_err(|error| unusable(&error))?.fingerprint();
+        (inputs.algorithm, inputs.supplied) = (found, true);
+        Ok(Material { inputs, supplied: Some((fingerprint, private_key)) })
+    }
+
+    /// Reads one of the spec's sensitive inputs.
+    pub(super) async fn read_input(
+        &self,
+        field: &str,
+        to: &SecretKeyRef,
+        spec: &KeySpec,
+    ) -> Result<SecretBytes, String> {
+        let own = self.object.meta.namespace.as_deref();
+        if own.is_some()
+            && to.namespace.as_deref().is_some_and(|named| !named.is_empty() && Some(named) != own)
+        {
+            return Err(format!(
+                "{field}.namespace: a namespaced resource reads only its own namespace: leave it out"
+            ));
+        }
+        let written =
+            spec.write_connection_secret_to_ref.as_ref().map(|secret| (self.home(spec), &secret.name));
+        if written == Some((namespace_of(to, own), &to.name)) {
+            return Err(format!(
+                "{field} names the connection Secret, which the provider writes: use another Secret"
+            ));
+        }
+        let reader =
+            SecretReader { context: self.context, asker: &self.asker, freshness: self.spec_freshness() };
+        let fetched = reader.read_dated(field, to, own).await?;
+        self.note_answer(fetched.started);
+        Ok(fetched.answer)
+    }
+
+    pub(super) async fn connection(&mut self, config: &ConfigRef) -> Result<Arc<Connection>, String> {
+        if let Some(known) = self.connections.get(config) {
+            return known.clone();
+        }
+        let secrets =
+            SecretReader { context: self.context, asker: &self.asker, freshness: self.shared_freshness() };
+        let id = ConfigId::seen_from(&self.owner, config);
+        let connection = Connection::open(secrets, &id, self.read_at.is_some()).await.map(Arc::new);
+        self.connections.insert(config.clone(), connection.clone());
+        connection
+    }
+
+    /// The config that an old key or destination came from or, if that is gone, the one that the spec names now.
+    pub(super) async fn connection_or_current(
+        &mut self,
+        config: &ConfigRef,
+    ) -> Result<Arc<Connection>, String> {
+        let connection = self.connection(config).await;
+        let is_gone = connection.is_err()
+            && self.context.caches.config(&ConfigId::seen_from(&self.owner, config)).is_none();
+        match self.object.spec.as_ref().map(|spec| config_ref(&self.owner, spec)) {
+            Ok(current) if is_gone => self.connection(&current).await.or(connection),
+            _ => connection,
+        }
+    }
+}
+
+fn algorithm(key: &KeyParameters) -> Option<Algorithm> {
+    match key.key_algorithm? {
+        KeyAlgorithm::Unspecified | KeyAlgorithm::Rsa1024 => None,
+        KeyAlgorithm::Rsa2048 => Some(Algorithm::Rsa2048),
+        KeyAlgorithm::Rsa3072 => Some(Algorithm::Rsa3072),
+        KeyAlgorithm::Rsa4096 => Some(Algorithm::Rsa4096),
+        KeyAlgorithm::P256 => Some(Algorithm::P256),
+    }
+}
+
+fn target(key: &KeyParameters, pin: Option<&Pin>) -> Result<(TargetRef, Option<Federation>), Problem> {
+    let invalid = |field: &str, why: api::NameError| {
+        Problem::new(Activity::ReadSpec, format!("spec.forProvider.{field} {why}"))
+    };
+    let Some(provider) = &key.workload_identity_pool_provider else {
+        let given =
+            key.service_account.as_deref().or(pin.map(|pin| pin.account.as_str())).unwrap_or_default();
+        let account = AccountName::parse(given).map_err(|why| invalid("serviceAccount", why))?;
+        let name = account.email().map(String::from);
+        return Ok((
+            TargetRef { kind: TargetKind::ServiceAccount, spelling: account.to_string(), name },
+            None,
+        ));
+    };
+    let named = PoolProviderName::parse(&provider.name)
+        .map_err(|why| invalid("workloadIdentityPoolProvider.name", why))?;
+    let impersonate = provider.impersonate.as_deref().map(AccountName::parse).transpose();
+    let impersonate = impersonate.map_err(|why| invalid("workloadIdentityPoolProvider.impersonate", why))?;
+    let federation = Federation {
+        issuer: provider.issuer.trim().into(),
+        subject: provider.subject.clone(),
+        impersonate: impersonate.map(|account| account.account().into()),
+        credential_source: provider.credential_source.clone(),
+    };
+    let name = named.project().bytes().all(|byte| byte.is_ascii_digit()).then(|| named.to_string());
+    Ok((TargetRef { kind: TargetKind::PoolProvider, spelling: named.to_string(), name }, Some(federation)))
+}
+
+pub fn timings(key: &KeyParameters) -> Timings {
+    let (given, defaults) = (key.rotation.clone().unwrap_or_default(), Timings::default());
+    let read =
+        |duration: Option<api::Duration>| duration.map(|duration| duration.parse().unwrap_or(INDEFINITELY));
+    Timings {
+        every: read(given.every),
+        settle: read(given.settle).unwrap_or(defaults.settle),
+        overlap: read(given.overlap).unwrap_or(defaults.overlap),
+        keep_disabled: read(given.keep_disabled).unwrap_or(defaults.keep_disabled),
+    }
+}

@@ -1,0 +1,240 @@
+//! From a spec's destinations, and those that its keyring notes, to their publishers.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::Pass;
+use crate::api::{KeySpec, PublishTo, SecretTemplate};
+use crate::controller::ids::config_ref;
+use crate::controller::secrets::SecretReader;
+use crate::crossplane::controller_reference;
+use crate::key::SecretBytes;
+use crate::lifecycle::{Address, ConfigRef, Destination, Held, Keyring, Rights};
+use crate::publish::entries::Recipe;
+use crate::publish::{Publisher, Snapshot, Store};
+
+/// One destination, and the way to it.
+pub struct Outlet {
+    pub address: Address,
+    /// `None` if the spec no longer names it.
+    pub wanted: Option<Destination>,
+    pub publisher: Result<Publisher, String>,
+    pub snapshot: Result<Snapshot, String>,
+}
+
+impl Outlet {
+    pub async fn read(&mut self) {
+        self.snapshot = match &self.publisher {
+            Ok(publisher) => publisher.read().await.map_err(|error| error.to_string()),
+            Err(why) => Err(why.clone()),
+        };
+    }
+
+    pub fn inspect(&self, keyring: Option<&Keyring>) -> Result<Held, String> {
+        Ok(self.publisher.as_ref()?.inspect(self.snapshot.as_ref()?, keyring))
+    }
+}
+
+/// A destination that the spec names, before its store is opened.
+struct Named<'a> {
+    address: Address,
+    template: Option<&'a SecretTemplate>,
+    refused: Option<String>,
+}
+
+impl Pass<'_> {
+    /// Every outlet, not read yet.
+    pub(super) async fn outlets(&mut self, rights: Rights) -> Vec<Outlet> {
+        let object = self.object.clone();
+        let Ok(spec) = &object.spec else { return Vec::new() };
+        let config = config_ref(&self.owner, spec);
+        let notes = self.stored().map(|stored| stored.keyring.destinations.clone()).unwrap_or_default();
+        let password = self.password(spec).await;
+
+        let mut outlets: Vec<Outlet> = Vec::new();
+        for Named { address, template, refused } in self.named(spec, &config).await {
+            if outlets.iter().any(|outlet| outlet.address == address) {
+                continue;
+            }
+            // `allow` never keeps us from a place that we have written, since our key must be able to leave it.
+            let store = match (&refused, notes.iter().find(|note| note.address == address)) {
+                (None, _) => self.store(&address, &config).await,
+                (Some(_), Some(note)) => self.store(&address, &note.config).await,
+                (Some(why), None) => Err(why.clone()),
+            };
+            let recipe = password.clone().and_then(|password| {
+                let recipe = Recipe::new(&spec.for_provider, template, password);
+                recipe.check().map(|()| recipe).map_err(|error| error.to_string())
+            });
+            let last = (object.status.destinations.iter()).find(|last| {
+                (&last.store, &last.scope, &last.name) == (&address.store, &address.scope, &address.name)
+            });
+            let wanted = Destination {
+                address: address.clone(),
+                config: config.clone(),
+                refused: refused.or(recipe.as_ref().err().cloned()),
+                recipe: recipe
+                    .as_ref()
+                    .map(|recipe| recipe_id(recipe, password.as_ref().ok()))
+                    .unwrap_or_default(),
+                entry_names: recipe.as_ref().map(Recipe::names).unwrap_or_default(),
+                last_key_id: last.and_then(|last| last.key_id.clone()),
+            };
+            let is_collected = address.store.is_none() && rights.delete;
+            let publisher = store.map(|store| Publisher {
+                recipe: recipe.ok(),
+                template: template.cloned().unwrap_or_default(),
+                owner_reference: is_collected.then(|| controller_reference(self.kind, &object.meta)),
+                ..self.publisher(store, &address)
+            });
+            outlets.push(Outlet {
+                address,
+                wanted: Some(wanted),
+                publisher,
+                snapshot: Ok(Snapshot::default()),
+            });
+        }
+        for note in notes {
+            if !outlets.iter().any(|outlet| outlet.address == note.address) {
+                let publisher =
+                    self.store(&note.address, &note.config).await.map(|s| self.publisher(s, &note.address));
+                outlets.push(Outlet {
+                    address: note.address,
+                    wanted: None,
+                    publisher,
+                    snapshot: Ok(Snapshot::default()),
+                });
+            }
+        }
+        outlets
+    }
+
+    async fn named<'s>(&mut self, spec: &'s KeySpec, config: &ConfigRef) -> Vec<Named<'s>> {
+        let mut named = Vec::new();
+        if let Some(secret) = &spec.write_connection_secret_to_ref {
+            let scope = self.home(spec).unwrap_or_default().into();
+            let address = Address { store: None, scope, name: secret.name.clone() };
+            named.push(Named { address, template: spec.secret_template.as_ref(), refused: None });
+        }
+        for to in &spec.publish_to {
+            let (scope, refused) = self.scope_of(to, spec, config).await;
+            let address = Address { store: Some(to.store.clone()), scope, name: to.name.clone() };
+            named.push(Named {
+                address,
+                template: to.secret_template.as_ref().or(spec.secret_template.as_ref()),
+                refused,
+            });
+        }
+        if let Some(why) = self.refuse_move(spec, config).await {
+            let notes = self.stored().into_iter().flat_map(|stored| &stored.keyring.destinations);
+            let noted: Vec<_> = notes.map(|note| &note.address).collect();
+            for new in named.iter_mut().filter(|named| !noted.contains(&&named.address)) {
+                new.refused.get_or_insert_with(|| why.clone());
+            }
+        }
+        named
+    }
+
+    /// A cluster-scoped resource changes namespace, as `allow` sees it, when its connection Secret does. So its
+    /// live key goes to a new destination only if it would be permitted from there.
+    async fn refuse_move(&mut self, spec: &KeySpec, config: &ConfigRef) -> Option<String> {
+        let target =
+            self.stored().filter(|_| !self.kind.is_namespaced())?.keyring.active()?.place.target.clone();
+        match self.connection(config).await {
+            Ok(connection) if target.kind.is_permitted(&target.name, &connection.grant(self.home(spec))) => {
+                None
+            }
+            Ok(_) => Some(format!(
+                "{config} does not allow the live key there: name a namespace that spec.allow permits"
+            )),
+            Err(why) => Some(why),
+        }
+    }
+
+    /// A destination's scope, and why it may not be written, if so.
+    async fn scope_of(
+        &mut self,
+        to: &PublishTo,
+        spec: &KeySpec,
+        config: &ConfigRef,
+    ) -> (String, Option<String>) {
+        let given = to.scope.clone().filter(|scope| !scope.is_empty());
+        let found = self.connection(config).await.and_then(|connection| {
+            let default =
+                connection.store_spec(&to.store)?.default_scope.clone().filter(|scope| !scope.is_empty());
+            let scope =
+                given.clone().or(default).ok_or("it has no scope: set scope, or the store's defaultScope")?;
+            Ok((connection.grant(self.home(spec)).permits_store(&to.store, &scope), scope))
+        });
+        match found {
+            Ok((true, scope)) => (scope, None),
+            Ok((false, scope)) => {
+                let why = format!(
+                    "{config} does not allow this resource the scope {scope} of store {}: have its owner list that \
+                     under stores in a rule of spec.allow",
+                    to.store
+                );
+                (scope, Some(why))
+            }
+            // A config that is broken for a moment must not make a destination look dropped.
+            Err(why) => {
+                let notes = self.stored().into_iter().flat_map(|stored| &stored.keyring.destinations);
+                let is_this = |address: &Address, to: &PublishTo| {
+                    address.store.as_ref() == Some(&to.store) && address.name == to.name
+                };
+                let is_anothers = |address: &Address| {
+                    spec.publish_to
+                        .iter()
+                        .any(|other| is_this(address, other) && other.scope.as_ref() == Some(&address.scope))
+                };
+                let same =
+                    notes.map(|note| &note.address).rfind(|noted| is_this(noted, to) && !is_anothers(noted));
+                (given.or(same.map(|noted| noted.scope.clone())).unwrap_or_default(), Some(why))
+            }
+        }
+    }
+
+    /// The namespace that `allow` takes this resource to be in, which is also its connection Secret's.
+    pub(super) fn home<'s>(&'s self, spec: &'s KeySpec) -> Option<&'s str> {
+        let secret = spec.write_connection_secret_to_ref.as_ref();
+        self.object.meta.namespace.as_deref().or_else(|| secret?.namespace.as_deref())
+    }
+
+    async fn store(&mut self, address: &Address, config: &ConfigRef) -> Result<Arc<dyn Store>, String> {
+        let Some(name) = &address.store else { return Ok(self.context.stores.local()) };
+        let connection = self.connection_or_current(config).await?;
+        connection
+            .store(
+                SecretReader {
+                    context: self.context,
+                    asker: &self.asker,
+                    freshness: self.shared_freshness(),
+                },
+                name,
+            )
+            .await
+    }
+
+    fn publisher(&self, store: Arc<dyn Store>, address: &Address) -> Publisher {
+        Publisher {
+            store,
+            address: address.clone(),
+            owner: self.owner.clone(),
+            recipe: None,
+            template: SecretTemplate::default(),
+            owner_reference: None,
+        }
+    }
+
+    async fn password(&self, spec: &KeySpec) -> Result<Option<SecretBytes>, String> {
+        let Some(to) = &spec.for_provider.password_secret_ref else { return Ok(None) };
+        self.read_input("spec.forProvider.passwordSecretRef", to, spec).await.map(Some)
+    }
+}
+
+/// It depends on the password, so it may be kept only in the keyring, beside the key itself.
+fn recipe_id(recipe: &Recipe, password: Option<&Option<SecretBytes>>) -> String {
+    let password = password.and_then(Option::as_ref).map_or(&[][..], SecretBytes::expose);
+    hex::encode(&Sha256::new().chain_update(recipe.fingerprint()).chain_update(password).finalize()[..16])
+}

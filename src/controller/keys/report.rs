@@ -1,0 +1,244 @@
+//! The end of a pass: the external name, status, events, and when to come back.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{DynamicObject, Patch, PatchParams};
+use serde_json::json;
+
+use super::view::View;
+use super::{Halt, Pass, status};
+use crate::api::KeyStatus;
+use crate::controller::ids::config_ref;
+use crate::controller::pacing::Again;
+use crate::controller::runtime::kubernetes::{api, call, replace_status};
+use crate::controller::runtime::lock;
+use crate::controller::runtime::queue::Cause;
+use crate::crossplane::conditions::{self, Conditions, READY, SYNCED, UP_TO_DATE};
+use crate::crossplane::{EXTERNAL_NAME, RECONCILE_REQUESTED_AT, annotation, usage};
+use crate::lifecycle::{Activity, Address, Keyring, Outlook, Problem, Progress, Readiness, after};
+
+impl Pass<'_> {
+    pub(super) async fn report(&mut self, view: &View, outlook: &Outlook) -> Result<Again, Halt> {
+        let keyring = self.stored().map(|stored| &stored.keyring);
+        let mut status = self.object.status.clone();
+        if self.last_observation_stands(view, outlook) {
+            status::set_problems(&mut self.conditions(&mut status), &outlook.problems);
+        } else {
+            status::describe(&mut status, self.object.meta.generation, view, keyring, outlook);
+        }
+
+        let live = keyring.filter(|_| !outlook.withheld).and_then(|keyring| keyring.active()?.id.clone());
+        if let Some(id) = live.filter(|id| annotation(&self.object.meta, EXTERNAL_NAME) != Some(id)) {
+            self.require_fresh_read()?;
+            self.patch(json!({"annotations": {EXTERNAL_NAME: id}}), "set the external name").await?;
+        }
+        self.write_status(status).await?;
+        self.announce_trouble(&outlook.problems, &outlook.warnings);
+        self.record_usage().await;
+
+        let next = self.next_pass(&outlook.problems);
+        let timer = outlook
+            .wake
+            .map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
+        Ok(Some(timer.filter(|timer| *timer < next.0).map_or(next, |timer| (timer, Cause::Due))))
+    }
+
+    /// One failed or backward read proves nothing. An observer has no keyring to note its doubt in, so the
+    /// doubt dates from when Synced turned False, and stands for a window.
+    fn last_observation_stands(&self, view: &View, outlook: &Outlook) -> bool {
+        let (status, desired) = (&self.object.status, &view.desired);
+        let observed =
+            status.at_provider.as_ref().filter(|key| key.keys.is_empty()).and_then(|key| key.key_id.as_ref());
+        let doubted_since =
+            conditions::find(&status.conditions, SYNCED).filter(|synced| synced.status != "True");
+        let doubted_since = doubted_since.and_then(|synced| synced.last_transition_time.parse().ok());
+        observed.is_some_and(|id| desired.external_name.as_ref().is_none_or(|named| named == id))
+            && status.observed_generation == self.object.meta.generation
+            && outlook.observed.is_none()
+            && !outlook.problems.is_empty()
+            && outlook.problems.iter().all(|problem| problem.activity == Activity::Observe)
+            && doubted_since.is_none_or(|since| Timestamp::now() < after(since, desired.window))
+    }
+
+    /// Nothing new is known about the key, so Ready and UpToDate stay as they were last observed, unless the Secret is gone.
+    pub(super) async fn report_failure(&mut self, problem: &Problem) -> Result<Again, Halt> {
+        let problems = std::slice::from_ref(problem);
+        let mut status = self.object.status.clone();
+        let is_ready = conditions::is_true(&status.conditions, READY);
+        let is_current = conditions::find(&status.conditions, UP_TO_DATE).is_some_and(|known| {
+            known.status == "True" && known.observed_generation == self.object.meta.generation
+        });
+        let is_new = conditions::find(&status.conditions, READY).is_none();
+        let lost = if is_ready { self.lost_secret().await } else { None };
+        let mut conditions = self.conditions(&mut status);
+        if self.object.meta.deletion_timestamp.is_some() {
+            status::set_readiness(&mut conditions, &Readiness::Deleting(problem.message.clone()));
+        } else if is_new {
+            status::set_readiness(&mut conditions, &Readiness::Creating(problem.message.clone()));
+        } else if let Some(address) = lost {
+            let why = format!("{address} is gone, and cannot be written again: {}", problem.message);
+            status::set_readiness(&mut conditions, &Readiness::Unavailable(why));
+        }
+        status::set_problems(&mut conditions, problems);
+        if !is_current || !conditions::is_true(conditions.list, READY) {
+            status::set_progress(&mut conditions, &Progress::Failed(problem.message.clone()));
+        }
+        self.write_status(status).await?;
+        self.announce_trouble(problems, &[]);
+        Ok(Some(self.next_pass(problems)))
+    }
+
+    /// The connection Secret, if it is gone. That much can be told even when the keyring can't be read.
+    async fn lost_secret(&self) -> Option<Address> {
+        let last = self.object.status.destinations.iter().find(|last| last.store.is_none())?;
+        if self.context.caches.published.get(&(last.scope.clone(), last.name.clone())).is_some() {
+            return None;
+        }
+        let address = Address { store: None, scope: last.scope.clone(), name: last.name.clone() };
+        self.context.stores.local().read(&address).await.ok()?.contents().is_none().then_some(address)
+    }
+
+    /// Only an edit ends a pause, and an edit brings its own pass.
+    pub(super) async fn report_pause(&mut self, why: &str) -> Result<Again, Halt> {
+        let mut status = self.object.status.clone();
+        let was_paused =
+            conditions::find(&status.conditions, SYNCED).is_some_and(|c| c.reason == "ReconcilePaused");
+        self.conditions(&mut status).set(SYNCED, false, "ReconcilePaused", why);
+        self.write_status(status).await?;
+        if !was_paused {
+            self.event("ReconciliationPaused", why);
+        }
+        self.context.key_pacing.reset(&self.owner);
+        Ok(None)
+    }
+
+    /// Drops Ready before the save that gives up the live key. Its replacement may be a while in coming.
+    pub(super) async fn retract_ready(&mut self, keyring: &Keyring) -> Result<(), Halt> {
+        let mut status = self.object.status.clone();
+        let now = Timestamp::now();
+        let lost = status.destinations.iter().filter_map(|held| held.key_id.as_ref()).find_map(|id| {
+            Some((id, keyring.entries.iter().find(|e| e.id.as_ref() == Some(id) && !e.works(now))?))
+        });
+        let Some((id, entry)) = lost.filter(|_| conditions::is_true(&status.conditions, READY)) else {
+            return Ok(());
+        };
+        // Status can lag: by now the destinations may hold a newer key.
+        let still_held = self.seen.destinations.values().any(|held| {
+            held.as_ref().map_or(true, |held| {
+                held.key.as_ref().is_none_or(|key| key.id.as_ref().is_none_or(|held| held == id))
+            })
+        });
+        if !still_held {
+            return Ok(());
+        }
+        let why = entry.failure(now);
+        let readiness = match self.object.meta.deletion_timestamp {
+            Some(_) => Readiness::Deleting(String::new()),
+            None => Readiness::Unavailable(why.clone()),
+        };
+        let mut conditions = self.conditions(&mut status);
+        status::set_readiness(&mut conditions, &readiness);
+        status::set_progress(&mut conditions, &Progress::UnderWay(why));
+        // A revocation must not wait for a status that can't be written.
+        match self.replace_status(status).await {
+            Err(Halt::Failed(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn conditions<'s>(&self, status: &'s mut KeyStatus) -> Conditions<'s> {
+        Conditions { list: &mut status.conditions, generation: self.object.meta.generation }
+    }
+
+    /// What the caches showed may be older than what status already says.
+    fn require_fresh_read(&self) -> Result<(), Halt> {
+        if self.read_at.is_some() { Ok(()) } else { Err(Halt::Stale) }
+    }
+
+    async fn write_status(&mut self, mut status: KeyStatus) -> Result<(), Halt> {
+        let before = self.object.clone();
+        let requested = annotation(&before.meta, RECONCILE_REQUESTED_AT).map(String::from);
+        status.observed_generation = before.meta.generation;
+        status.last_handled_reconcile_at = requested.or(status.last_handled_reconcile_at);
+        if status == before.status {
+            return Ok(());
+        }
+        self.require_fresh_read()?;
+        self.replace_status(status).await?;
+
+        let (old, new, metrics) = (&before.status, &self.object.status, &self.context.metrics);
+        if old.last_handled_reconcile_at != new.last_handled_reconcile_at {
+            self.event("ReconcileRequestHandled", "looked at everything again, as was requested");
+        }
+        let (was, created) =
+            (conditions::find(&old.conditions, READY), before.meta.creation_timestamp.as_ref());
+        if old.conditions.is_empty() {
+            metrics.first_reconcile.observe_since(self.kind, created);
+        }
+        match was.filter(|was| was.reason != "Creating") {
+            _ if !conditions::is_true(&new.conditions, READY) => {}
+            None => metrics.first_readiness.observe_since(self.kind, created),
+            Some(was) if was.status != "True" => {
+                metrics
+                    .drift
+                    .observe_since(self.kind, was.last_transition_time.parse().ok().map(Time).as_ref());
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn replace_status(&mut self, status: KeyStatus) -> Result<(), Halt> {
+        let written = replace_status(&self.api(), self.kind, &self.object.meta, &status).await;
+        self.remember(written.map_err(Halt::of(Activity::Save, "write status"))?);
+        Ok(())
+    }
+
+    async fn record_usage(&self) {
+        let (meta, Ok(spec)) = (&self.object.meta, &self.object.spec) else { return };
+        let (config, kind) = (config_ref(&self.owner, spec), usage::kind_for(self.kind));
+        let name = meta.uid.clone().unwrap_or_default();
+        let is_recorded = self.context.caches.usages(kind).get(&name).is_some_and(|recorded| {
+            recorded.as_ref().as_ref().is_some_and(|recorded| {
+                recorded.name == config.name
+                    && recorded.kind == spec.provider_config_ref.as_ref().and_then(|r| r.kind)
+            })
+        });
+        if is_recorded
+            || meta.deletion_timestamp.is_some()
+            || !matches!(self.connections.get(&config), Some(Ok(_)))
+        {
+            return;
+        }
+        let api = api::<DynamicObject>(&self.context.client, kind, &self.owner.namespace);
+        let patch = Patch::Apply(usage::manifest(self.kind, meta, &config));
+        if let Err(error) =
+            call(api.patch(&name, &PatchParams::apply("provider-sakey").force(), &patch)).await
+        {
+            tracing::debug!("cannot record the usage of {config}: {error}");
+        }
+    }
+
+    fn next_pass(&self, problems: &[Problem]) -> (Duration, Cause) {
+        if problems.is_empty() {
+            self.context.key_pacing.reset(&self.owner);
+            // Counting from now would let an answer that was already old grow to twice the poll.
+            let recalled = lock(&self.oldest_recalled).map(|at| Timestamp::now().duration_since(at));
+            let age = recalled.and_then(|age| age.try_into().ok()).unwrap_or_default();
+            return (self.poll.saturating_sub(age), Cause::Routine);
+        }
+        let slow = problems.iter().all(|problem| problem.slow);
+        let delay = self.context.key_pacing.back_off(&self.owner, slow);
+        // What isn't watched must still be noticed within a poll.
+        let has_inputs = self.object.spec.as_ref().is_ok_and(|spec| {
+            spec.for_provider.private_key_secret_ref.is_some()
+                || spec.for_provider.password_secret_ref.is_some()
+        });
+        let is_unwatched =
+            |problem: &Problem| matches!(problem.activity, Activity::Connect | Activity::ResolveReferences);
+        let within_a_poll = !slow && (has_inputs || problems.iter().any(is_unwatched));
+        (if within_a_poll { delay.min(self.poll) } else { delay }, Cause::Due)
+    }
+}

@@ -1,0 +1,198 @@
+//! The metrics. No label names a resource, so the number of series doesn't grow with the fleet.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::context::Context;
+use crate::api::Kind;
+use crate::crossplane::conditions::{READY, SYNCED, is_true};
+use crate::lifecycle::State;
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+
+const KEY_KINDS: [Kind; 2] = [Kind::Key, Kind::LegacyKey];
+const STATES: [State; 6] =
+    [State::Staged, State::Uploaded, State::Active, State::Retiring, State::Disabled, State::Deleting];
+
+/// What passes add to. Gauges are counted from the caches at each scrape, so they cannot drift.
+pub struct Metrics {
+    pub first_reconcile: Durations,
+    pub first_readiness: Durations,
+    pub deletion: Durations,
+    pub drift: Durations,
+    passes: Family<Labels, Counter>,
+    failed_passes: Family<Labels, Counter>,
+    pass_time: Histograms,
+}
+
+/// A histogram for each kind of key.
+pub struct Durations(Histograms);
+
+impl Durations {
+    fn new(histogram: fn() -> Histogram) -> Self {
+        let family = Histograms::new_with_constructor(histogram);
+        KEY_KINDS.iter().for_each(|kind| drop(family.get_or_create(&gvk(*kind))));
+        Self(family)
+    }
+
+    pub fn observe_since(&self, kind: Kind, start: Option<&Time>) {
+        if let Some(Time(start)) = start {
+            self.0
+                .get_or_create(&gvk(kind))
+                .observe(Timestamp::now().duration_since(*start).as_secs_f64().max(0.0));
+        }
+    }
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let slow = || Histogram::new([1.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0]);
+        let quick = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
+        let metrics = Self {
+            first_reconcile: Durations::new(slow),
+            first_readiness: Durations::new(slow),
+            deletion: Durations::new(slow),
+            drift: Durations::new(slow),
+            passes: Family::default(),
+            failed_passes: Family::default(),
+            pass_time: Histograms::new_with_constructor(quick),
+        };
+        KEY_KINDS.iter().for_each(|kind| drop(metrics.failed_passes.get_or_create(&controller(*kind))));
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn count_pass(&self, kind: Kind, failed: bool, took: Duration) {
+        let mut labels = controller(kind);
+        self.pass_time.get_or_create(&labels).observe(took.as_secs_f64());
+        self.failed_passes.get_or_create(&labels).inc_by(failed.into());
+        labels.push(("result", if failed { "error" } else { "success" }.into()));
+        self.passes.get_or_create(&labels).inc();
+    }
+}
+
+fn gvk(kind: Kind) -> Labels {
+    vec![("gvk", format!("{}, Kind={}", kind.api_version(), kind.name()))]
+}
+
+fn controller(kind: Kind) -> Labels {
+    vec![("controller", format!("managed/{}.{}", kind.name().to_lowercase(), kind.group()))]
+}
+
+/// Everything, in the OpenMetrics text format.
+pub fn render(context: &Context) -> String {
+    let (mut registry, metrics) = (Registry::default(), &context.metrics);
+    for (name, help, Durations(family)) in [
+        ("first_time_to_reconcile", "From a resource's creation to its first pass", &metrics.first_reconcile),
+        (
+            "first_time_to_readiness",
+            "From a resource's creation to its first being Ready",
+            &metrics.first_readiness,
+        ),
+        ("deletion", "From a resource's deletion to its finalizer's removal", &metrics.deletion),
+        ("drift", "For how long a resource was not Ready before it recovered", &metrics.drift),
+    ] {
+        registry.register(format!("crossplane_managed_resource_{name}_seconds"), help, family.clone());
+    }
+    registry.register("controller_runtime_reconcile", "Passes", metrics.passes.clone());
+    registry.register(
+        "controller_runtime_reconcile_errors",
+        "Passes that met an error",
+        metrics.failed_passes.clone(),
+    );
+    registry.register(
+        "controller_runtime_reconcile_time_seconds",
+        "How long passes take",
+        metrics.pass_time.clone(),
+    );
+    registry.register("sakey_cloud_calls", "Requests to the cloud", crate::metrics::CLOUD_CALLS.clone());
+    registry.register(
+        "sakey_publish_retries",
+        "Requests to a store that were retried",
+        crate::metrics::PUBLISH_RETRIES.clone(),
+    );
+
+    let leads = *context.leading.borrow();
+    gauge(&mut registry, "sakey_leader", "1 while this replica does the work", [(vec![], f64::from(leads))]);
+    // A replica that stands by would only count everything twice.
+    if leads {
+        let depth = context.key_queue.depth() as f64;
+        gauge(
+            &mut registry,
+            "sakey_queue_depth",
+            "Resources that wait for a pass that is due",
+            [(vec![], depth)],
+        );
+        count_fleet(context, &mut registry);
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).expect("a String takes any text");
+    text
+}
+
+fn count_fleet(context: &Context, registry: &mut Registry) {
+    let fleet = KEY_KINDS.map(|kind| (kind, context.caches.keys(kind).select(|_, _| true)));
+    for (name, help, condition) in [
+        ("exists", "Resources", None),
+        ("ready", "Resources that are Ready", Some(READY)),
+        ("synced", "Resources that are Synced", Some(SYNCED)),
+    ] {
+        let counts = fleet.iter().map(|(kind, keys)| {
+            let holds =
+                keys.iter().filter(|(_, key)| condition.is_none_or(|c| is_true(&key.status.conditions, c)));
+            (gvk(*kind), holds.count() as f64)
+        });
+        gauge(registry, &format!("crossplane_managed_resource_{name}"), help, counts);
+    }
+
+    let now = Timestamp::now();
+    let resources = || fleet.iter().flat_map(|(_, keys)| keys);
+    let files: Vec<_> =
+        resources().filter_map(|(owner, _)| context.caches.keyrings.get(&owner.keyring_name())).collect();
+    let entries = || files.iter().filter_map(|file| file.keyring()).flat_map(|keyring| &keyring.entries);
+    let by_state = STATES.map(|state| {
+        (vec![("state", format!("{state:?}"))], entries().filter(|entry| entry.state == state).count() as f64)
+    });
+    gauge(registry, "sakey_keys", "Keys in keyrings", by_state);
+
+    let live = || entries().filter(|entry| entry.state == State::Active).map(|entry| &entry.public);
+    let unlabelled = |span: jiff::SignedDuration| (vec![], span.as_secs_f64().round());
+    let oldest = live().map(|key| now.duration_since(key.valid_after)).max();
+    gauge(registry, "sakey_oldest_key_age_seconds", "The age of the oldest live key", oldest.map(unlabelled));
+    let soonest = live().filter_map(|key| Some(key.valid_before?.duration_since(now))).min();
+    gauge(
+        registry,
+        "sakey_soonest_key_expiry_seconds",
+        "Until the first live key expires",
+        soonest.map(unlabelled),
+    );
+
+    let due = resources()
+        .filter_map(|(_, key)| key.status.at_provider.as_ref()?.next_rotation_time.as_ref()?.parse().ok());
+    let overdue = due.filter(|due: &Timestamp| *due < now).count() as f64;
+    gauge(
+        registry,
+        "sakey_overdue_rotations",
+        "Resources whose rotation is due and not done",
+        [(vec![], overdue)],
+    );
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
+    let family = Gauges::default();
+    for (labels, value) in values {
+        family.get_or_create(&labels).set(value);
+    }
+    registry.register(name, help, family);
+}

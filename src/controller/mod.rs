@@ -1,0 +1,140 @@
+//! The running provider: it watches, queues, and carries out what [`crate::lifecycle`] decides.
+//!
+//! `keys` and `configs` are the two reconcilers. `watches` says what wakes them, and `runtime` is the machinery
+//! under both.
+
+mod configs;
+mod connect;
+mod context;
+pub mod ids;
+pub mod keyrings;
+mod keys;
+mod metrics;
+mod pacing;
+mod permissions;
+pub mod runtime;
+mod secrets;
+mod serve;
+mod settings;
+mod watches;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::FutureExt;
+pub use keys::timings;
+use kube::Api;
+pub use settings::Settings;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::context::Context;
+use self::pacing::Again;
+use self::runtime::leader::Election;
+use self::runtime::queue::{Cause, Item, Queue};
+use crate::crossplane::events::Recorder;
+
+/// How long running passes get to finish after SIGTERM. Cutting one off is safe, but can cost a window's wait.
+const DRAIN: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot find a cluster ({0}): set KUBECONFIG, or run in a Pod")]
+    Cluster(String),
+    #[error("cannot listen on {address} ({cause}): give --metrics-bind-address a free address")]
+    Listen { address: String, cause: std::io::Error },
+    #[error("cannot handle signals: {0}")]
+    Signals(#[from] std::io::Error),
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(settings: Settings) -> Result<(), StartError> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut cluster = kube::Config::infer().await.map_err(|error| StartError::Cluster(error.to_string()))?;
+    // Each caller has a deadline and retries of its own.
+    cluster.default_retry = false;
+    let client =
+        kube::Client::try_from(cluster.clone()).map_err(|error| StartError::Cluster(error.to_string()))?;
+    let listener = serve::listen(&settings.metrics_bind_address).await?;
+
+    let drained = CancellationToken::new();
+    let (events, sending_events) = Recorder::new(client.clone(), drained.clone());
+    let sending_events = tokio::spawn(sending_events);
+    let context = Arc::new(Context::new(settings, client, &cluster, events));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = context.settings.namespace, "starting");
+    if let Some(listener) = listener {
+        tokio::spawn(serve::serve(listener, context.clone()));
+    }
+
+    let passes = TaskTracker::new();
+    let stopping = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        context.stop.cancel();
+    };
+    tokio::join!(stopping, work(&context, &passes));
+
+    passes.close();
+    if tokio::time::timeout(DRAIN, passes.wait()).await.is_err() {
+        tracing::warn!("cut off {} passes, which the next start will resume", passes.len());
+    }
+    drained.cancel();
+    drop(tokio::time::timeout(Duration::from_secs(2), sending_events).await);
+    Ok(())
+}
+
+async fn work(context: &Arc<Context>, passes: &TaskTracker) {
+    if context.stop.run_until_cancelled(watches::start(context)).await.is_none() {
+        return;
+    }
+    context.listed.store(true, Ordering::Relaxed);
+    tracing::info!("ready");
+    let leadership = async {
+        if context.settings.leader_election {
+            let leases = Api::namespaced(context.client.clone(), &context.settings.namespace);
+            Election::new(leases, context.settings.lease_name()).run(&context.leading, &context.stop).await;
+        } else {
+            context.leading.send_replace(true);
+        }
+    };
+    let reconciling = context.stop.run_until_cancelled(async {
+        let rate = context.settings.max_reconcile_rate;
+        tokio::join!(
+            dispatch(context, passes, |context| &context.key_queue, keys::reconcile, rate),
+            dispatch(context, passes, |context| &context.config_queue, configs::reconcile, None),
+            context.sweep(),
+        )
+    });
+    tokio::join!(leadership, reconciling);
+}
+
+/// Starts the passes of one queue, while this replica leads.
+async fn dispatch<Id, Pass>(
+    context: &Arc<Context>,
+    passes: &TaskTracker,
+    queue: fn(&Context) -> &Queue<Id>,
+    reconcile: fn(Arc<Context>, Id, Cause) -> Pass,
+    most_per_second: Option<u32>,
+) where
+    Id: Item + Send + Sync + 'static,
+    Pass: Future<Output = Again> + Send + 'static,
+{
+    let mut leading = context.leading.subscribe();
+    loop {
+        let (id, cause) = queue(context).next().await;
+        drop(leading.wait_for(|leads| *leads).await);
+        let context = context.clone();
+        passes.spawn(async move {
+            // A bug that one object meets must not take its place in the queue with it.
+            let pass = AssertUnwindSafe(reconcile(context.clone(), id.clone(), cause)).catch_unwind();
+            let again = pass.await.unwrap_or(Some((Duration::from_secs(60), Cause::Due)));
+            queue(&context).done(&id, again);
+        });
+        if let Some(rate) = most_per_second {
+            tokio::time::sleep(Duration::from_secs(1) / rate).await;
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What is remembered of an object between passes: how long it has been failing, and what it was warned of.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::runtime::lock;
+use super::runtime::queue::Cause;
+use crate::retry::Delays;
+
+/// When the next pass is due, if there is to be one.
+pub type Again = Option<(Duration, Cause)>;
+
+pub struct Pacing<Id> {
+    /// Whether the failure is a slow one, and its delays.
+    failing: Mutex<HashMap<Id, (bool, Delays)>>,
+    warned: Mutex<HashMap<Id, Vec<u64>>>,
+    edited: Mutex<HashSet<Id>>,
+    hasher: RandomState,
+}
+
+impl<Id> Default for Pacing<Id> {
+    fn default() -> Self {
+        Self {
+            failing: Mutex::default(),
+            warned: Mutex::default(),
+            edited: Mutex::default(),
+            hasher: RandomState::new(),
+        }
+    }
+}
+
+impl<Id: Clone + Eq + Hash> Pacing<Id> {
+    pub fn is_failing(&self, id: &Id) -> bool {
+        lock(&self.failing).contains_key(id)
+    }
+
+    /// How long to wait after one more failure.
+    pub fn back_off(&self, id: &Id, slow: bool) -> Duration {
+        let [first, longest] = if slow { [60, 300] } else { [1, 60] }.map(Duration::from_secs);
+        let mut failing = lock(&self.failing);
+        let (was_slow, delays) =
+            failing.entry(id.clone()).or_insert_with(|| (slow, Delays::new(first, longest)));
+        if *was_slow != slow {
+            (*was_slow, *delays) = (slow, Delays::new(first, longest));
+        }
+        delays.next_delay()
+    }
+
+    /// Kept apart from the queue's cause, which a more urgent one would replace.
+    pub fn note_edit(&self, id: &Id) {
+        lock(&self.edited).insert(id.clone());
+    }
+
+    pub fn take_edit(&self, id: &Id) -> bool {
+        lock(&self.edited).remove(id)
+    }
+
+    pub fn reset(&self, id: &Id) {
+        lock(&self.failing).remove(id);
+    }
+
+    /// Of the warnings that stand now, those that didn't at the last pass. A standing one gets a single event.
+    pub fn news<W: Hash>(&self, id: &Id, mut warnings: Vec<W>) -> Vec<W> {
+        let hashes: Vec<_> = warnings.iter().map(|warning| self.hasher.hash_one(warning)).collect();
+        let mut warned = lock(&self.warned);
+        let old = if hashes.is_empty() { warned.remove(id) } else { warned.insert(id.clone(), hashes) };
+        warnings.retain(|warning| !old.iter().flatten().any(|hash| *hash == self.hasher.hash_one(warning)));
+        warnings
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.reset(id);
+        lock(&self.warned).remove(id);
+        self.take_edit(id);
+    }
+}

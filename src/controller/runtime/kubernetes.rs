@@ -1,0 +1,202 @@
+//! Calls to the API server: with a deadline, conditional, and with errors that quote no object.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{ApiResource, Patch, PatchParams, PostParams};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::Kind;
+
+const DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The object is not as it was read: it changed, came or went.
+    #[error("it was changed at the same time by someone else")]
+    Conflict,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ApiError {
+    /// For a write of a Secret. An admission policy can quote the object that it denies, so its own words are
+    /// left out, and so is anything else that looks like encoded data.
+    pub fn without_echo(self) -> Self {
+        /// Longer than the hash in a keyring's name, and shorter than a line of PEM.
+        const ENCODED: usize = 42;
+
+        let Self::Failed(said) = self else { return self };
+        let denials = ["denied the request", "denied request"];
+        let denial_end = denials.iter().filter_map(|words| Some(said.find(words)? + words.len())).min();
+        let head = &said[..said.floor_char_boundary(denial_end.unwrap_or(usize::MAX).min(400))];
+        let is_encoded = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        let echo =
+            head.split(|c| !is_encoded(c)).find(|run| run.len() >= ENCODED).and_then(|run| head.find(run));
+        Self::Failed(head[..echo.unwrap_or(head.len())].into())
+    }
+}
+
+/// Makes one call. A 404 counts as a conflict unless it is the namespace that is missing.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(DEADLINE, request).await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(kube::Error::Api(status))) => {
+            let about_namespace = status.details.as_ref().is_some_and(|details| details.kind == "namespaces");
+            if status.code == 409 || (status.code == 404 && !about_namespace) {
+                Err(ApiError::Conflict)
+            } else {
+                Err(ApiError::Failed(format!("the API server answered {}: {}", status.code, status.message)))
+            }
+        }
+        // The parser's message could quote a Secret.
+        Ok(Err(kube::Error::SerdeError(_))) => {
+            Err(ApiError::Failed("the API server's reply could not be read".into()))
+        }
+        Ok(Err(error)) => Err(ApiError::Failed(format!("the API server could not be reached: {error}"))),
+        Err(_) => Err(ApiError::Failed("the API server did not answer in time".into())),
+    }
+}
+
+/// An object of ours that is read whatever it holds, so that a malformed one cannot stall a watch.
+#[derive(Clone, Debug)]
+pub struct Lenient<Spec, Status> {
+    pub meta: ObjectMeta,
+    pub spec: Result<Spec, String>,
+    /// Only we write it, so one that can't be read is simply written again.
+    pub status: Status,
+}
+
+impl<'de, Spec: DeserializeOwned, Status: DeserializeOwned + Default> Deserialize<'de>
+    for Lenient<Spec, Status>
+{
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Raw {
+            metadata: ObjectMeta,
+            #[serde(default)]
+            spec: Value,
+            #[serde(default)]
+            status: Value,
+        }
+        let Raw { metadata, spec, status } = Raw::deserialize(from)?;
+        Ok(Self {
+            meta: ObjectMeta { managed_fields: None, ..metadata },
+            spec: Spec::deserialize(spec).map_err(|error| {
+                format!("spec cannot be read ({error}): correct it, and install this release's CRDs")
+            }),
+            status: Status::deserialize(status).unwrap_or_default(),
+        })
+    }
+}
+
+impl<Spec, Status> Resource for Lenient<Spec, Status> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// The objects of a kind in `namespace`, or with an empty one, everywhere.
+pub fn api<K>(client: &kube::Client, kind: Kind, namespace: &str) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    match namespace {
+        "" => Api::all_with(client.clone(), &kind.resource()),
+        _ => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
+    }
+}
+
+/// Merges `metadata` into an object's, if it is still the version in `seen`.
+pub async fn patch_metadata<K>(api: &Api<K>, seen: &ObjectMeta, mut metadata: Value) -> Result<K, ApiError>
+where
+    K: Clone + DeserializeOwned + std::fmt::Debug,
+{
+    metadata["resourceVersion"] = json!(seen.resource_version);
+    let patch = Patch::Merge(json!({"metadata": metadata}));
+    call(api.patch(seen.name.as_deref().unwrap_or_default(), &PatchParams::default(), &patch)).await
+}
+
+/// The metadata patch that adds a finalizer, or removes it.
+pub fn with_finalizer(meta: &ObjectMeta, name: &str, wanted: bool) -> Value {
+    let others = meta.finalizers.iter().flatten().map(String::as_str).filter(|finalizer| *finalizer != name);
+    json!({"finalizers": others.chain(wanted.then_some(name)).collect::<Vec<_>>()})
+}
+
+/// Replaces an object's status, if it is still the version in `seen`.
+pub async fn replace_status<K>(
+    api: &Api<K>,
+    kind: Kind,
+    seen: &ObjectMeta,
+    status: &impl Serialize,
+) -> Result<K, ApiError>
+where
+    K: Clone + DeserializeOwned + std::fmt::Debug,
+{
+    let object = json!({
+        "apiVersion": kind.api_version(),
+        "kind": kind.name(),
+        "metadata": {"name": seen.name, "uid": seen.uid, "resourceVersion": seen.resource_version},
+        "status": status,
+    });
+    let name = seen.name.as_deref().unwrap_or_default();
+    call(api.replace_subresource("status", name, &PostParams::default(), &object)).await
+}
+
+/// Whether a person or another controller changed something that we act on. Status is not such a thing.
+pub fn is_edited(old: &ObjectMeta, new: &ObjectMeta) -> bool {
+    (&old.uid, old.generation, &old.labels, &old.annotations, &old.deletion_timestamp)
+        != (&new.uid, new.generation, &new.labels, &new.annotations, &new.deletion_timestamp)
+        || (new.deletion_timestamp.is_some() && old.finalizers != new.finalizers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_server_echoes_of_a_secret_is_left_out() {
+        let quota = format!("secrets \"sakey-keyring-{}\" is forbidden: exceeded quota", "a".repeat(40));
+        for (said, kept) in [
+            (
+                r#"webhook "w" denied the request: [123 34 118]"#.to_string(),
+                r#"webhook "w" denied the request"#,
+            ),
+            (
+                format!("failed calling webhook: {{data: {}", "MIIE".repeat(16)),
+                "failed calling webhook: {data: ",
+            ),
+            (quota.clone(), &quota),
+        ] {
+            assert_eq!(ApiError::Failed(said).without_echo(), ApiError::Failed(kept.into()));
+        }
+    }
+}

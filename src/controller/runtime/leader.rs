@@ -1,0 +1,112 @@
+//! Leader election on a Lease. It saves work and quota. Safety never rests on it: every write is conditional.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::Api;
+use kube::api::PostParams;
+use kube::runtime::{WatchStreamExt, watcher};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::kubernetes::{ApiError, call};
+
+const DURATION: Duration = Duration::from_secs(15);
+const RENEW_EVERY: Duration = Duration::from_secs(4);
+/// A leader that can't renew stops this long after its last renewal, before anyone else may start.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(12);
+
+pub struct Election {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    /// The Lease's last version, and when we first saw it. Expiry is judged by our own clock alone.
+    observed: Option<(Option<String>, Instant)>,
+}
+
+impl Election {
+    pub fn new(api: Api<Lease>, name: String) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "provider-sakey".into());
+        Self { api, name, identity: format!("{host}_{:08x}", rand::random::<u32>()), observed: None }
+    }
+
+    /// Keeps `leading` true while we hold the Lease. On `stop` it frees the Lease, so another starts at once.
+    pub async fn run(mut self, leading: &watch::Sender<bool>, stop: &CancellationToken) {
+        stop.run_until_cancelled(self.campaign(leading)).await;
+        leading.send_replace(false);
+        if !matches!(tokio::time::timeout(Duration::from_secs(3), self.resign()).await, Ok(Ok(()))) {
+            tracing::warn!(
+                "could not free the Lease {}: another replica must wait for it to expire",
+                self.name
+            );
+        }
+    }
+
+    async fn campaign(&mut self, leading: &watch::Sender<bool>) {
+        let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let mut changes = watcher(self.api.clone(), only_ours).default_backoff().boxed();
+        let mut renewed: Option<Instant> = None;
+        loop {
+            let started = Instant::now();
+            match tokio::time::timeout(RENEW_EVERY, self.try_to_hold()).await {
+                Ok(Ok(holds)) => renewed = holds.then_some(started),
+                Ok(Err(ApiError::Conflict)) => {}
+                Ok(Err(error)) => tracing::warn!("cannot hold the Lease {}: {error}", self.name),
+                Err(_) => tracing::warn!("cannot hold the Lease {}: the API server is slow", self.name),
+            }
+            let leads = renewed.is_some_and(|at| at.elapsed() < GIVE_UP_AFTER);
+            if leading.send_replace(leads) != leads {
+                tracing::info!("{} the Lease {}", if leads { "took" } else { "lost" }, self.name);
+            }
+            let next = started + if leads { RENEW_EVERY } else { RENEW_EVERY / 2 };
+            // A leader reads its own renewals only to keep the stream from piling up.
+            while tokio::time::timeout_at(next, changes.next()).await.is_ok() && leads {}
+        }
+    }
+
+    async fn try_to_hold(&mut self) -> Result<bool, ApiError> {
+        let now = Some(MicroTime(Timestamp::now()));
+        let ours = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            acquire_time: now.clone(),
+            renew_time: now,
+            ..LeaseSpec::default()
+        };
+        let Some(mut lease) = call(self.api.get_opt(&self.name)).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            call(self.api.create(&PostParams::default(), &Lease { metadata, spec: Some(ours) })).await?;
+            return Ok(true);
+        };
+        let version = &lease.metadata.resource_version;
+        self.observed.take_if(|(seen, _)| seen != version);
+        let (_, since) = self.observed.get_or_insert_with(|| (version.clone(), Instant::now()));
+        let theirs = lease.spec.take().unwrap_or_default();
+        let transitions = theirs.lease_transitions.unwrap_or(0);
+        lease.spec = Some(match theirs.holder_identity.as_deref().unwrap_or_default() {
+            holder if holder == self.identity => LeaseSpec { renew_time: ours.renew_time, ..theirs },
+            holder if !holder.is_empty() && since.elapsed() < DURATION => return Ok(false),
+            _ => LeaseSpec { lease_transitions: Some(transitions.saturating_add(1)), ..ours },
+        });
+        call(self.api.replace(&self.name, &PostParams::default(), &lease)).await.map(|_| true)
+    }
+
+    async fn resign(&self) -> Result<(), ApiError> {
+        loop {
+            let Some(mut lease) = call(self.api.get_opt(&self.name)).await? else { return Ok(()) };
+            let held = lease.spec.as_mut().and_then(|spec| spec.holder_identity.take());
+            if held.as_ref() != Some(&self.identity) {
+                return Ok(());
+            }
+            // A renewal that was cut short may still land first.
+            match call(self.api.replace(&self.name, &PostParams::default(), &lease)).await {
+                Err(ApiError::Conflict) => {}
+                result => return result.map(drop),
+            }
+        }
+    }
+}

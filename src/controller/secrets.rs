@@ -1,0 +1,84 @@
+//! Secrets that specs refer to. They aren't ours, so they aren't watched: each is read once in a poll.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+
+use super::context::Context;
+use super::ids::Asker;
+use super::runtime::kubernetes::call;
+use super::runtime::recall::{Fetched, Freshness, Recall};
+use crate::api::SecretKeyRef;
+use crate::key::SecretBytes;
+use crate::lifecycle::{KEYRING_PREFIX, KEYRING_TYPE};
+
+/// By namespace, name and entry. An error is a Secret or an entry that isn't there, or may not be used.
+pub type SecretMemory = Recall<[String; 3], Result<SecretBytes, String>, Asker>;
+
+/// Reads Secrets for one object's pass.
+#[derive(Clone, Copy)]
+pub struct SecretReader<'a> {
+    pub context: &'a Context,
+    pub asker: &'a Asker,
+    pub freshness: Freshness,
+}
+
+impl SecretReader<'_> {
+    /// `confined_to` is the namespace of the object that holds the reference, if it has one. It wins over
+    /// whatever the reference says.
+    pub async fn read(
+        &self,
+        field: &str,
+        to: &SecretKeyRef,
+        confined_to: Option<&str>,
+    ) -> Result<SecretBytes, String> {
+        self.read_dated(field, to, confined_to).await.map(|fetched| fetched.answer)
+    }
+
+    pub async fn read_dated(
+        &self,
+        field: &str,
+        to: &SecretKeyRef,
+        confined_to: Option<&str>,
+    ) -> Result<Fetched<SecretBytes>, String> {
+        let Some(namespace) = namespace_of(to, confined_to) else {
+            return Err(format!("{field}.namespace is missing: a cluster-scoped object must give it"));
+        };
+        let question = [namespace.into(), to.name.clone(), to.key.clone()];
+        let fetch = self.fetch(namespace, to);
+        let fetched = self
+            .context
+            .secrets
+            .get(&question, self.asker, self.freshness, fetch, |other| self.context.wake(other));
+        let entry =
+            fetched.await.and_then(|Fetched { started, answer }| Ok(Fetched { started, answer: answer? }));
+        entry.map_err(|why| format!("{field}: Secret {namespace}/{} {why}", to.name))
+    }
+
+    async fn fetch(&self, namespace: &str, to: &SecretKeyRef) -> Result<Result<SecretBytes, String>, String> {
+        let is_keyring = || Ok(Err("is a keyring, which nothing may refer to: name another Secret".into()));
+        if namespace == self.context.settings.namespace && to.name.starts_with(KEYRING_PREFIX) {
+            return is_keyring();
+        }
+        let api = Api::<Secret>::namespaced(self.context.client.clone(), namespace);
+        let read = call(api.get_opt(&to.name)).await.map_err(|error| format!("cannot be read: {error}"))?;
+        let Some(secret) = read else {
+            return Ok(Err("does not exist: create it, or correct the name".into()));
+        };
+        if secret.type_.as_deref() == Some(KEYRING_TYPE) {
+            return is_keyring();
+        }
+        let mut entries = secret.data.unwrap_or_default();
+        Ok(entries.remove(&to.key).map(|value| value.0.into()).ok_or_else(|| {
+            let names: Vec<_> = entries.keys().take(10).map(String::as_str).collect();
+            format!("has no entry {}: add it, or set key to one that it has ({})", to.key, names.join(", "))
+        }))
+    }
+}
+
+/// The namespace that a reference leads to. A name that could change a URL's path leads nowhere.
+pub fn namespace_of<'a>(to: &'a SecretKeyRef, confined_to: Option<&'a str>) -> Option<&'a str> {
+    let plain = |text: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
+    };
+    confined_to.or(to.namespace.as_deref()).filter(|namespace| plain(namespace) && plain(&to.name))
+}

@@ -1,0 +1,53 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use super::StartError;
+use super::context::Context;
+
+/// `:PORT` is every interface, as in Go.
+pub async fn listen(address: &str) -> Result<Option<TcpListener>, StartError> {
+    let bound = match address.trim() {
+        "0" => return Ok(None),
+        port if port.starts_with(':') => match TcpListener::bind(format!("[::]{port}")).await {
+            Err(_) => TcpListener::bind(format!("0.0.0.0{port}")).await,
+            both_families => both_families,
+        },
+        whole => TcpListener::bind(whole).await,
+    };
+    bound.map(Some).map_err(|cause| StartError::Listen { address: address.into(), cause })
+}
+
+pub async fn serve(listener: TcpListener, context: Arc<Context>) {
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
+    if let Err(error) = axum::serve(listener, routes.with_state(context)).await {
+        tracing::error!("cannot serve metrics: {error}");
+    }
+}
+
+/// A replica that stands by is ready too, or a rolling update would wait for the Lease for ever.
+async fn ready(State(context): State<Arc<Context>>) -> impl IntoResponse {
+    if context.stop.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+    } else if context.listed.load(Ordering::Relaxed) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "still listing resources\n")
+    }
+}
+
+async fn metrics(State(context): State<Arc<Context>>) -> impl IntoResponse {
+    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, content_type)], super::metrics::render(&context))
+}

@@ -1,0 +1,73 @@
+//! The controller's flags.
+
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use sha2::{Digest, Sha256};
+
+use crate::api;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// The namespace that holds the keyrings and the Lease. Whoever can read its Secrets has every key
+    #[arg(long, env = "POD_NAMESPACE", default_value = "crossplane-system")]
+    pub namespace: String,
+
+    /// How often each key is checked against the cloud
+    #[arg(long, env = "POLL", default_value = "1m", value_name = "DURATION", value_parser = period)]
+    pub poll: Duration,
+
+    /// The longest that a request to the cloud takes to land and show. Too short a value can leak a key
+    #[arg(long, env = "CONSISTENCY_WINDOW", default_value = "5m", value_name = "DURATION", value_parser = period)]
+    pub consistency_window: Duration,
+
+    /// Start at most this many passes a second [default: unlimited]
+    #[arg(long, env = "MAX_RECONCILE_RATE", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_reconcile_rate: Option<u32>,
+
+    /// Serve only the resources and configs that this label selector matches, under a Lease of their own
+    #[arg(long, env = "SELECTOR", value_name = "LABELS")]
+    pub selector: Option<String>,
+
+    /// Work only while holding a Lease, so that further replicas stand by
+    #[arg(short, long, env = "LEADER_ELECTION", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set)]
+    pub leader_election: bool,
+
+    /// Where to serve /metrics, /healthz and /readyz. 0 serves nothing
+    #[arg(long, env = "METRICS_BIND_ADDRESS", default_value = ":8080", value_name = "HOST:PORT")]
+    pub metrics_bind_address: String,
+
+    /// Let namespaced configs name endpoints, stores, and credentials that point at a file, URL or command.
+    /// Whoever can write one can then act as the provider
+    #[arg(long, env = "TRUST_NAMESPACED_CONFIGS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set)]
+    pub trust_namespaced_configs: bool,
+
+    /// Log every step. No level logs a private key
+    #[arg(short, long, env = "DEBUG", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set)]
+    pub debug: bool,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match api::parse_duration(text) {
+        Ok(period) if period.is_zero() => Err("it must be longer than zero".into()),
+        parsed => parsed.map_err(|error| format!("it {error}")),
+    }
+}
+
+impl Settings {
+    pub(super) fn selector(&self) -> Option<&str> {
+        self.selector.as_deref().map(str::trim).filter(|selector| !selector.is_empty())
+    }
+
+    pub(super) fn lease_name(&self) -> String {
+        let shard =
+            self.selector().map(|selector| format!("-{}", hex::encode(&Sha256::digest(selector)[..5])));
+        format!("crossplane-leader-election-provider-sakey{}", shard.unwrap_or_default())
+    }
+}
