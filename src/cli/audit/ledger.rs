@@ -1,0 +1,187 @@
+//! Says whose each key is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::report::{KeyRow, Standing, TargetReport};
+use crate::cli::inventory::Inventory;
+use crate::cli::manifests::text_at;
+use crate::cli::sign_in::Survey;
+use crate::lifecycle::{Entry, Keyring, ListedKey, Owner, State, TargetId, TargetKind};
+
+/// What came of asking about a target.
+pub enum Sighting {
+    Listed(Box<Survey>),
+    Gone,
+    Failed(String),
+}
+
+pub struct Ledger<'a> {
+    /// By target, from the keyrings as they were after the cloud was read, and then as they were before.
+    entries: BTreeMap<&'a str, Vec<Held<'a>>>,
+    /// Keys that a keyring has seen deleted, by target and ID.
+    withdrawn: BTreeMap<(TargetId, String), &'a Owner>,
+    /// Keys that a resource shows in its status, by target and ID.
+    shown: BTreeMap<(&'a str, &'a str), &'a Owner>,
+    living: BTreeSet<Owner>,
+    had_keyring: BTreeSet<&'a Owner>,
+}
+
+struct Held<'a> {
+    keyring: &'a Keyring,
+    entry: &'a Entry,
+    is_later: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(earlier: &'a [Keyring], later: &'a [Keyring], inventory: &'a Inventory) -> Self {
+        let (mut entries, mut withdrawn) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        for (keyring, is_later) in
+            later.iter().map(|it| (it, true)).chain(earlier.iter().map(|it| (it, false)))
+        {
+            for entry in &keyring.entries {
+                entries.entry(entry.place.target.name.as_str()).or_default().push(Held {
+                    keyring,
+                    entry,
+                    is_later,
+                });
+            }
+            withdrawn.extend(
+                keyring
+                    .withdrawn
+                    .iter()
+                    .filter_map(|key| Some(((key.target.clone(), key.id.clone()?), &keyring.owner))),
+            );
+        }
+        let shown = inventory.keys.iter().filter_map(|key| {
+            let target = key
+                .live
+                .workload_identity_pool_provider
+                .as_deref()
+                .or(key.live.service_account.as_deref())?;
+            Some(((target, key.live.key_id.as_deref()?), &key.owner))
+        });
+        let had_keyring = earlier.iter().map(|keyring| &keyring.owner).collect();
+        Self { entries, withdrawn, shown: shown.collect(), living: owners(inventory), had_keyring }
+    }
+
+    /// A keyring that is newer than the list of resources has a resource that is, too.
+    pub fn is_ownerless(&self, keyring: &Keyring) -> bool {
+        self.had_keyring.contains(&keyring.owner)
+            && ![&keyring.owner].into_iter().chain(&keyring.heir).any(|owner| self.living.contains(owner))
+    }
+
+    pub async fn account_for(&self, name: &str, kind: TargetKind, sighting: Sighting) -> TargetReport {
+        let mut report = TargetReport::new(name, kind);
+        match sighting {
+            Sighting::Failed(why) => return TargetReport { error: Some(why), ..report },
+            Sighting::Gone => report.deleted = true,
+            Sighting::Listed(survey) => {
+                let (target, listed) = (&survey.place.target, &survey.listing.keys);
+                report.name = target.name.clone();
+                report.free_slots = Some(target.rules.capacity.saturating_sub(listed.len()));
+                for key in listed {
+                    match self.identify(&survey, key).await {
+                        Ok(row) => report.keys.push(row),
+                        // Without its public key, it can't be told from an upload of ours that is in doubt.
+                        Err(why) => {
+                            report.error = Some(format!("the key {} could not be read: {why}", key.id))
+                        }
+                    }
+                }
+            }
+        }
+        let missing = self.missing(&report);
+        report.keys.extend(missing);
+        report.keys.sort_by_key(|key| (key.created, key.id.clone()));
+        report
+    }
+
+    fn held_on(&self, target: &str) -> std::slice::Iter<'_, Held<'a>> {
+        self.entries.get(target).map(Vec::as_slice).unwrap_or_default().iter()
+    }
+
+    async fn identify(&self, survey: &Survey, key: &ListedKey) -> Result<KeyRow, String> {
+        let target = survey.place.target.name.as_str();
+        let ours = self.held_on(target).filter(|held| held.entry.place.target.is(&survey.place.target));
+        let mut held = ours.clone().find(|held| held.entry.id.as_ref() == Some(&key.id));
+        if held.is_none() && ours.clone().any(|held| held.entry.is_in_doubt()) {
+            let identity = match key.identity.clone() {
+                Some(identity) => identity,
+                None => survey.cloud.identify(&survey.place, &key.id).await.map_err(|error| error.message)?,
+            };
+            held = ours.clone().find(|held| held.entry.public.fingerprint == identity.fingerprint);
+        }
+        let withdrawn = self.withdrawn.get(&(survey.place.target.id(), key.id.clone()));
+        let (standing, owner) = match (held, withdrawn) {
+            (Some(Held { keyring, .. }), _) if self.is_ownerless(keyring) => {
+                (Standing::Ownerless, Some(&keyring.owner))
+            }
+            (Some(Held { keyring, entry, .. }), _) => (standing(entry.state), Some(&keyring.owner)),
+            (None, Some(owner)) => (Standing::Withdrawn, Some(*owner)),
+            (None, None) => match self.shown.get(&(target, key.id.as_str())) {
+                Some(owner) => (Standing::Observed, Some(*owner)),
+                None => (Standing::Unknown, None),
+            },
+        };
+        // A key set keeps no dates.
+        let public = held.map(|held| &held.entry.public);
+        let expires = key.valid_before.or(public.and_then(|it| it.valid_before));
+        Ok(KeyRow {
+            id: key.id.clone(),
+            standing,
+            resource: owner.map(Owner::to_string),
+            created: key.valid_after.or(public.map(|it| it.valid_after)),
+            expires,
+            origin: origin(key.cloud_made),
+            disabled: key.disabled,
+            exposed: key.exposed,
+            expired: expires.is_some_and(|end| end <= Timestamp::now()),
+        })
+    }
+
+    /// Keys that were live both before and after the cloud was read, and that it didn't list.
+    fn missing(&self, report: &TargetReport) -> Vec<KeyRow> {
+        let live = self.held_on(&report.name).filter(|held| held.entry.state == State::Active);
+        let earlier = live.clone().filter(|held| !held.is_later && report.error.is_none());
+        let steady =
+            earlier.filter(|held| live.clone().any(|it| it.is_later && it.entry.id == held.entry.id));
+        let rows = steady.filter_map(|Held { keyring, entry, .. }| {
+            Some(KeyRow {
+                id: entry.id.clone().filter(|id| report.keys.iter().all(|key| key.id != *id))?,
+                standing: Standing::Missing,
+                resource: Some(keyring.owner.to_string()),
+                created: Some(entry.public.valid_after),
+                expires: entry.public.valid_before,
+                origin: origin(entry.cloud_made),
+                disabled: false,
+                exposed: false,
+                expired: false,
+            })
+        });
+        rows.collect()
+    }
+}
+
+/// The resources that exist, including those that this release can't read.
+fn owners(inventory: &Inventory) -> BTreeSet<Owner> {
+    let unreadable = inventory.unreadable.iter().map(|manifest| {
+        let text = |pointer| text_at(&manifest.object, pointer).unwrap_or_default().to_owned();
+        let group = text("/apiVersion").split('/').next().unwrap_or_default().into();
+        Owner { group, namespace: text("/metadata/namespace"), name: text("/metadata/name") }
+    });
+    inventory.keys.iter().map(|key| key.owner.clone()).chain(unreadable).collect()
+}
+
+fn standing(state: State) -> Standing {
+    match state {
+        State::Staged | State::Uploaded => Standing::New,
+        State::Active => Standing::Live,
+        State::Retiring | State::Disabled | State::Deleting => Standing::Retiring,
+    }
+}
+
+fn origin(cloud_made: bool) -> &'static str {
+    if cloud_made { "google" } else { "uploaded" }
+}

@@ -1,0 +1,232 @@
+//! `provider-sakey audit`
+
+mod ledger;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ApiResource;
+
+use self::ledger::{Ledger, Sighting};
+use self::report::{Damaged, Orphan, Report};
+use super::cluster::{self, Cluster, ClusterArgs};
+use super::inventory::{Inventory, Key};
+use super::output::{self, CannotRun, Format, Progress};
+use super::sign_in::{GoogleArgs, SignedIn};
+use crate::api::{AccountName, ConfigSpec, Kind, PoolProviderName};
+use crate::controller::ids::ConfigId;
+use crate::controller::keyrings::KeyringFile;
+use crate::lifecycle::{CloudErrorKind, KEYRING_TYPE, Keyring, Target, TargetKind};
+
+const AT_ONCE: usize = 8;
+
+/// Set the keys that Google has beside the cluster's keyrings, for every managed account.
+///
+/// Shows which keys are ours, which are unknown to the provider, and which keyrings have lost their resource. It
+/// changes nothing.
+///
+/// Exits with 0 if every key is accounted for, 1 if not, and 2 if it could not run.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The namespace that the provider runs in, which holds the keyrings
+    #[arg(long, value_name = "NAME", default_value = "crossplane-system", value_parser = cluster::namespace)]
+    provider_namespace: String,
+
+    /// Only this service account, managed or not. May be repeated
+    #[arg(long = "account", value_name = "EMAIL", value_parser = AccountName::parse)]
+    accounts: Vec<AccountName>,
+
+    /// The ClusterProviderConfig that reads an account which no resource names
+    #[arg(long, value_name = "NAME", default_value = "default", requires = "accounts")]
+    provider_config: String,
+
+    /// How to print the report
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+
+    #[command(flatten)]
+    google: GoogleArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    output::finish(async { Ok(output::render(&args.audit().await?, args.output)) })
+}
+
+/// A target, and the configs that may be able to read it.
+struct Subject {
+    kind: TargetKind,
+    spelling: String,
+    configs: BTreeSet<ConfigId>,
+}
+
+impl Args {
+    async fn audit(&self) -> Result<Report, CannotRun> {
+        let sign_in = self.google.prepare()?;
+        let cluster = self.cluster.connect().await?;
+        let mut report = Report::default();
+        // Every namespace even with -n: an account can be shared, and a neighbour's key is not a leak.
+        let keyrings = self.keyrings(&cluster, &mut report.damaged_keyrings).await?;
+        let inventory = Inventory::of_cluster(&cluster, None).await?;
+        let keys: Vec<_> = inventory.keys.iter().filter(|key| self.covers(key.home())).collect();
+        if keyrings.is_empty()
+            && report.damaged_keyrings.is_empty()
+            && keys.iter().any(|it| it.live.revision.is_some())
+        {
+            return Err(CannotRun(format!(
+                "resources have keys, but the namespace {} has no keyrings: pass the provider's as --provider-namespace",
+                self.provider_namespace
+            )));
+        }
+        let subjects = self.subjects(&keyrings, &keys, &inventory);
+
+        let mut sessions = BTreeMap::new();
+        for id in subjects.values().flat_map(|subject| &subject.configs).collect::<BTreeSet<_>>() {
+            let spec = inventory.configs.get(id).map(|config| match sign_in.is_given() {
+                // An auditor's own credentials come with neither the config's rights nor its project.
+                true => ConfigSpec { impersonate: None, quota_project: None, ..config.spec.clone() },
+                false => config.spec.clone(),
+            });
+            sessions.insert(id, sign_in.open(id, spec.as_ref(), Some(&cluster)).await);
+        }
+        let progress = Progress::start("Listing keys", subjects.len());
+        let sightings =
+            stream::iter(subjects.values()).map(|subject| sight(subject, &sessions)).buffered(AT_ONCE);
+        let sightings: Vec<_> = sightings.inspect(|_| progress.advance()).collect().await;
+        drop(progress);
+
+        // A key is saved before it is uploaded, so any of ours that was just listed is in one of the two readings.
+        let later = self.keyrings(&cluster, &mut Vec::new()).await?;
+        let ledger = Ledger::new(&keyrings, &later, &inventory);
+        let mut audited = BTreeSet::new();
+        for ((name, subject), sighting) in subjects.iter().zip(sightings) {
+            let target = ledger.account_for(name, subject.kind, sighting).await;
+            // A unique ID and an email can be the same account.
+            if audited.insert(target.name.clone()) {
+                report.targets.push(target);
+            }
+        }
+        let is_wanted = |keyring: &&Keyring| {
+            let is_on_subject =
+                keyring.entries.iter().any(|entry| audited.contains(&entry.place.target.name));
+            self.covers(home(keyring)) && (self.accounts.is_empty() || is_on_subject)
+        };
+        let orphans = later.iter().filter(|keyring| ledger.is_ownerless(keyring)).filter(is_wanted);
+        report.ownerless_keyrings = orphans.map(Orphan::of).collect();
+        Ok(report)
+    }
+
+    fn covers(&self, namespace: Option<&str>) -> bool {
+        self.cluster.namespace.is_none() || self.cluster.namespace.as_deref() == namespace
+    }
+
+    async fn keyrings(
+        &self,
+        cluster: &Cluster,
+        damaged: &mut Vec<Damaged>,
+    ) -> Result<Vec<Keyring>, CannotRun> {
+        let (secrets, of_type) = (ApiResource::erase::<Secret>(&()), format!("type={KEYRING_TYPE}"));
+        let mut keyrings = Vec::new();
+        for object in
+            cluster.list(&secrets, Some(&self.provider_namespace), &of_type).await?.into_iter().flatten()
+        {
+            let KeyringFile { name, stored, .. } =
+                KeyringFile::of_secret(serde_json::from_value(object).unwrap_or_default());
+            match stored {
+                Ok(stored) => keyrings.push(stored.keyring),
+                Err(reason) => damaged.push(Damaged { name, reason }),
+            }
+        }
+        Ok(keyrings)
+    }
+
+    /// By name: every target that a keyring has a key on, or that a resource is allowed one on.
+    fn subjects(
+        &self,
+        keyrings: &[Keyring],
+        keys: &[&Key],
+        inventory: &Inventory,
+    ) -> BTreeMap<String, Subject> {
+        let mut subjects = BTreeMap::new();
+        let mut add = |kind, name: &str, spelling: String, config| {
+            let subject = Subject { kind, spelling, configs: BTreeSet::new() };
+            subjects.entry(name.to_owned()).or_insert(subject).configs.insert(config);
+        };
+        for keyring in keyrings.iter().filter(|keyring| self.covers(home(keyring))) {
+            for place in keyring.entries.iter().map(|entry| &entry.place) {
+                let Target { kind, name, project, .. } = &place.target;
+                // Only under its real project does a deleted account answer 404.
+                let spelling = match kind {
+                    TargetKind::ServiceAccount => format!("projects/{project}/serviceAccounts/{name}"),
+                    TargetKind::PoolProvider => name.clone(),
+                };
+                add(*kind, name, spelling, ConfigId::seen_from(&keyring.owner, &place.config));
+            }
+        }
+        for (key, (kind, name)) in keys.iter().filter_map(|key| Some((key, target_of(key)?))) {
+            let config = inventory.configs.get(&key.config());
+            if config.is_some_and(|config| kind.is_permitted(&name, &key.grant(&config.spec))) {
+                add(kind, &name, name.clone(), key.config());
+            }
+        }
+        if self.accounts.is_empty() {
+            return subjects;
+        }
+        let config = ConfigId {
+            kind: Kind::ClusterConfig,
+            namespace: String::new(),
+            name: self.provider_config.clone(),
+        };
+        let asked =
+            self.accounts.iter().map(AccountName::account).collect::<BTreeSet<_>>().into_iter().map(|name| {
+                let unmanaged = Subject {
+                    kind: TargetKind::ServiceAccount,
+                    spelling: name.into(),
+                    configs: [config.clone()].into(),
+                };
+                (name.to_owned(), subjects.remove(name).unwrap_or(unmanaged))
+            });
+        asked.collect()
+    }
+}
+
+fn target_of(key: &Key) -> Option<(TargetKind, String)> {
+    let wanted = &key.spec.for_provider;
+    if let Some(pool) = &wanted.workload_identity_pool_provider {
+        let name = key.live.workload_identity_pool_provider.as_ref().unwrap_or(&pool.name);
+        return Some((TargetKind::PoolProvider, PoolProviderName::parse(name).ok()?.to_string()));
+    }
+    let name =
+        AccountName::parse(key.live.service_account.as_ref().or(wanted.service_account.as_ref())?).ok()?;
+    Some((TargetKind::ServiceAccount, name.account().into()))
+}
+
+/// The namespace that a keyring's resource counts as being in.
+fn home(keyring: &Keyring) -> Option<&str> {
+    let of_secret = || keyring.destinations.iter().find(|note| note.address.store.is_none());
+    match keyring.owner.namespace.as_str() {
+        "" => of_secret().map(|note| note.address.scope.as_str()),
+        namespace => Some(namespace),
+    }
+}
+
+/// Through the first config that can read the target.
+async fn sight(subject: &Subject, sessions: &BTreeMap<&ConfigId, Result<SignedIn, String>>) -> Sighting {
+    let mut failure = String::new();
+    for id in &subject.configs {
+        failure = match &sessions[id] {
+            Err(why) => why.clone(),
+            Ok(signed_in) => match signed_in.survey(subject.kind, &subject.spelling).await {
+                Ok(survey) => return Sighting::Listed(Box::new(survey)),
+                Err(error) if error.kind == CloudErrorKind::NotFound => return Sighting::Gone,
+                Err(error) => error.message,
+            },
+        };
+    }
+    Sighting::Failed(failure)
+}

@@ -1,0 +1,203 @@
+//! What `audit` found. The field names are those of `-o json`, which pipelines rely on.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::output::{self, Cell, Page, Tone, Verdict, count};
+use crate::lifecycle::{Keyring, TargetKind};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub targets: Vec<TargetReport>,
+    pub ownerless_keyrings: Vec<Orphan>,
+    pub damaged_keyrings: Vec<Damaged>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetReport {
+    pub name: String,
+    pub kind: TargetKind,
+    pub deleted: bool,
+    pub free_slots: Option<usize>,
+    pub keys: Vec<KeyRow>,
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct KeyRow {
+    pub id: String,
+    #[serde(rename = "state")]
+    pub standing: Standing,
+    pub resource: Option<String>,
+    pub created: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
+    pub origin: &'static str,
+    pub disabled: bool,
+    pub exposed: bool,
+    pub expired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Standing {
+    Live,
+    /// Ours, and not published yet.
+    New,
+    Retiring,
+    /// Its keyring has seen it deleted, and the cloud lists it.
+    Withdrawn,
+    /// A resource shows it, and no keyring holds it.
+    Observed,
+    Unknown,
+    /// Its keyring's resource is gone.
+    Ownerless,
+    /// Live in a keyring, and not in the cloud.
+    Missing,
+}
+
+#[derive(Serialize)]
+pub struct Orphan {
+    name: String,
+    resource: String,
+    keys: usize,
+}
+
+#[derive(Serialize)]
+pub struct Damaged {
+    pub name: String,
+    pub reason: String,
+}
+
+impl Orphan {
+    pub fn of(Keyring { owner, entries, .. }: &Keyring) -> Self {
+        Self { name: owner.keyring_name(), resource: owner.to_string(), keys: entries.len() }
+    }
+}
+
+impl TargetReport {
+    pub fn new(name: &str, kind: TargetKind) -> Self {
+        Self { name: name.into(), kind, deleted: false, free_slots: None, keys: Vec::new(), error: None }
+    }
+
+    fn write(&self, page: &mut Page) {
+        page.heading(match self.free_slots {
+            _ if self.deleted => format!("{}: it does not exist", self.name),
+            Some(free) => format!("{}: {}", self.name, count(free, "free slot")),
+            None => self.name.clone(),
+        });
+        page.table(
+            ["KEY", "STATE", "RESOURCE", "AGE", "EXPIRES", "ORIGIN"],
+            self.keys.iter().map(KeyRow::cells),
+        );
+        if let Some(error) = &self.error {
+            page.remark(Tone::Bad.of("  error"), error);
+        }
+    }
+}
+
+impl KeyRow {
+    fn is_finding(&self) -> bool {
+        match self.standing {
+            Standing::Unknown | Standing::Ownerless | Standing::Missing => true,
+            Standing::Live | Standing::Observed => self.disabled || self.exposed || self.expired,
+            Standing::Withdrawn => !self.disabled,
+            Standing::New | Standing::Retiring => self.exposed && !self.disabled,
+        }
+    }
+
+    fn cells(&self) -> [Cell; 6] {
+        let mut state = format!("{:?}", self.standing).to_lowercase();
+        for (applies, word) in
+            [(self.disabled, ", disabled"), (self.exposed, ", exposed"), (self.expired, ", expired")]
+        {
+            state += if applies { word } else { "" };
+        }
+        let tone = match self.standing {
+            _ if self.is_finding() => Tone::Bad,
+            Standing::Live => Tone::Good,
+            _ => Tone::Plain,
+        };
+        [
+            (&self.id).into(),
+            tone.of(state),
+            self.resource.as_deref().unwrap_or("-").into(),
+            self.created.map_or("-".into(), age).into(),
+            self.expires.map_or("never".into(), |end| end.strftime("%F %RZ").to_string()).into(),
+            self.origin.into(),
+        ]
+    }
+}
+
+fn age(since: Timestamp) -> String {
+    match Timestamp::now().duration_since(since).as_mins().max(0) {
+        minutes @ ..120 => format!("{minutes}m"),
+        minutes @ 120..2880 => format!("{}h", minutes / 60),
+        minutes => format!("{}d", minutes / 1440),
+    }
+}
+
+impl Report {
+    fn keys(&self) -> impl Iterator<Item = &KeyRow> {
+        self.targets.iter().flat_map(|target| &target.keys)
+    }
+
+    fn targets_that(&self, test: impl Fn(&TargetReport) -> bool) -> usize {
+        self.targets.iter().filter(|target| test(target)).count()
+    }
+
+    fn unknown(&self) -> usize {
+        self.keys().filter(|key| key.standing == Standing::Unknown).count()
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let counts = [
+            (self.unknown(), "unknown key"),
+            (self.keys().filter(|key| key.is_finding()).count() - self.unknown(), "troubled key"),
+            (self.ownerless_keyrings.len(), "ownerless keyring"),
+            (self.damaged_keyrings.len(), "unreadable keyring"),
+            (self.targets_that(|target| target.free_slots == Some(0)), "full target"),
+            (self.targets_that(|target| target.deleted), "missing target"),
+            (self.targets_that(|target| target.error.is_some()), "unread target"),
+        ];
+        counts.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun)).collect()
+    }
+}
+
+impl output::Report for Report {
+    fn write(&self, page: &mut Page) {
+        self.targets.iter().for_each(|target| target.write(page));
+        if !self.ownerless_keyrings.is_empty() {
+            page.heading("Keyrings with no owner");
+            let row = |it: &Orphan| [(&it.name).into(), (&it.resource).into(), it.keys.to_string().into()];
+            page.table(["KEYRING", "RESOURCE", "KEYS"], self.ownerless_keyrings.iter().map(row));
+            page.line("  Apply the resource again to take its keys back. Deleting it then deletes them.");
+        }
+        page.gap();
+        for Damaged { reason, .. } in &self.damaged_keyrings {
+            page.remark(Tone::Bad.of("error"), format!("{reason}. Its keys may show as unknown."));
+        }
+        let (keys, targets) = (count(self.keys().count(), "key"), count(self.targets.len(), "target"));
+        page.line(match &self.findings()[..] {
+            [] => Tone::Good.of(format!("Audited {keys} on {targets}: all are accounted for.")),
+            findings => Tone::Bad.of(format!("Audited {keys} on {targets}: {}.", findings.join(", "))),
+        });
+        if self.keys().any(|key| key.standing == Standing::Withdrawn && key.is_finding()) {
+            page.line("A withdrawn key should be gone. Google's list can lag by minutes: if the key stays, it still works, so delete it.");
+        }
+        if self.unknown() > 0 {
+            page.line("An unknown key may be in use: take it over with `provider-sakey migrate`, or disable it before deleting.");
+        }
+    }
+
+    fn verdict(&self) -> Verdict {
+        if self.targets_that(|target| target.error.is_some()) + self.damaged_keyrings.len() > 0 {
+            Verdict::Incomplete
+        } else if self.findings().is_empty() {
+            Verdict::Fine
+        } else {
+            Verdict::Findings
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What one config's resources need, and whether its credentials can do it.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream};
+
+use super::report::{Access, Full, Lack, Need, Test, Untested};
+use super::{gcloud, review};
+use crate::api::{ConfigSpec, ConfigStatus, Mode};
+use crate::cli::cluster::Cluster;
+use crate::cli::inventory::{Config, Key};
+use crate::cli::output::{Progress, Verdict};
+use crate::cli::sign_in::{GoogleArgs, SignIn, SignedIn};
+use crate::cloud::Operation;
+use crate::cloud::google::{self, calls};
+use crate::controller::ids::ConfigId;
+use crate::lifecycle::{CloudErrorKind, TargetKind};
+use crate::permissions::{self, Findings, Missing, Permission, Requirements, Scope};
+
+const AT_ONCE: usize = 8;
+
+pub struct Tester<'a> {
+    pub google: &'a GoogleArgs,
+    pub sign_in: SignIn<'a>,
+    pub cluster: Option<&'a Cluster>,
+    /// What `-n` names.
+    pub namespace: Option<&'a str>,
+}
+
+impl Tester<'_> {
+    pub async fn assess(&self, id: &ConfigId, config: Option<&Config>, keys: &[&Key]) -> Access {
+        let spec = config.map_or_else(ConfigSpec::default, |config| config.spec.clone());
+        let requirements =
+            Requirements::of(&self.google.applied_to(&spec), keys.iter().map(|key| review::user(key)));
+        let can_test = if self.cluster.is_some() { config.is_some() } else { self.sign_in.is_given() };
+        let mut test = match can_test && !requirements.required().is_empty() {
+            false => None,
+            true => Some(match self.sign_in.open(id, config.map(|it| &it.spec), self.cluster).await {
+                Ok(signed_in) => test(&signed_in, &requirements).await,
+                Err(why) => as_reported(config.map(|config| &config.status), &requirements, why),
+            }),
+        };
+        if let (Some(test), Some(tenant)) = (&mut test, id.namespace()) {
+            self.guard_commands(test, tenant);
+        }
+        Access {
+            config: id.to_string(),
+            found: config.is_some(),
+            resources: keys.len(),
+            required: required(&requirements),
+            role: requirements.role(),
+            test,
+        }
+    }
+
+    /// A tenant chooses both the identity and the targets of its own config, so its commands must not be among
+    /// those that an administrator runs for the whole cluster.
+    fn guard_commands(&self, test: &mut Test, tenant: &str) {
+        if test.commands.is_empty() {
+            return;
+        }
+        let mend = if self.namespace == Some(tenant) {
+            "check that each target is theirs before you run these commands".into()
+        } else {
+            test.commands.clear();
+            format!("pass -n {tenant} to see the commands that would grant what is missing")
+        };
+        test.warning = Some(format!(
+            "whoever can write in the namespace {tenant} chooses this config's identity and its targets: {mend}"
+        ));
+    }
+}
+
+fn required(requirements: &Requirements) -> Vec<Need> {
+    let need = |permission: Permission| {
+        let (mut on, mut resources) = (Vec::new(), BTreeSet::new());
+        for (scope, users) in
+            requirements.targets.iter().filter_map(|(it, demand)| Some((it, demand.get(permission)?)))
+        {
+            on.push(scope.to_string());
+            resources.extend(users.iter().cloned());
+        }
+        resources.extend(requirements.unplaced.get(permission).into_iter().flatten().cloned());
+        for (_, scope) in requirements.of_config.iter().filter(|(needed, _)| *needed == permission) {
+            on.push(scope.to_string());
+            resources = requirements.resources();
+        }
+        Need { permission, on, resources: resources.iter().map(ToString::to_string).collect() }
+    };
+    requirements.required().into_iter().map(need).collect()
+}
+
+async fn test(signed_in: &SignedIn, requirements: &Requirements) -> Test {
+    let (mut findings, mut failed, mut countable) = (Findings::default(), BTreeSet::new(), Vec::new());
+    let progress = Progress::start("Testing permissions", requirements.targets.len());
+    let mut answers = permissions::test(&signed_in.session, requirements.targets.keys().cloned().collect());
+    while let Some((scope, answer)) = answers.next().await {
+        match (&scope, &answer) {
+            (Scope::Account(account), Ok(held))
+                if needed_for(&[Operation::Resolve, Operation::List]).all(|it| held.contains(it))
+                    && needed_for(&[Operation::Upload])
+                        .any(|it| requirements.targets[&scope].contains_key(it)) =>
+            {
+                countable.push(account.clone());
+            }
+            (_, Err(google::Untested::Failed(error))) if error.kind != CloudErrorKind::NotFound => {
+                failed.insert(scope.to_string());
+            }
+            _ => {}
+        }
+        findings.record(scope, answer);
+        progress.advance();
+    }
+    drop(progress);
+
+    let report = permissions::Report::new(requirements, &findings);
+    let targets: BTreeSet<_> = requirements.targets.keys().map(Scope::to_string).collect();
+    let untested = report.untested.into_iter().map(|(target, reason)| {
+        // A resource whose target can't be told is nobody's fault. A target that doesn't exist is.
+        let verdict = match (failed.contains(&target), targets.contains(&target)) {
+            (true, _) => Verdict::Incomplete,
+            (false, true) => Verdict::Findings,
+            (false, false) => Verdict::Fine,
+        };
+        Untested { target, reason, verdict }
+    });
+    let principal = signed_in.session.principal();
+    let mut test = Test {
+        principal: principal.map(String::from),
+        reported_because: None,
+        mode: report.mode,
+        commands: gcloud::mend(requirements, &report.missing, principal, signed_in.identity.as_deref()),
+        warning: None,
+        missing: report.missing.iter().map(lack).collect(),
+        untested: untested.collect(),
+        full: Vec::new(),
+    };
+    count_keys(signed_in, countable, &mut test).await;
+    test
+}
+
+fn needed_for(operations: &[Operation]) -> impl Iterator<Item = Permission> {
+    operations.iter().flat_map(|it| calls(TargetKind::ServiceAccount, *it)).filter_map(|call| call.permission)
+}
+
+async fn count_keys(signed_in: &SignedIn, mut accounts: Vec<String>, test: &mut Test) {
+    accounts.sort();
+    let progress = Progress::start("Counting keys", accounts.len());
+    let survey =
+        |account: String| async { (signed_in.survey(TargetKind::ServiceAccount, &account).await, account) };
+    let mut surveys = stream::iter(accounts).map(survey).buffered(AT_ONCE);
+    while let Some((survey, account)) = surveys.next().await {
+        match survey {
+            Ok(it) if it.listing.keys.len() < it.place.target.rules.capacity => {}
+            Ok(it) => test.full.push(Full { account, keys: it.listing.keys.len() }),
+            Err(error) => test.untested.push(Untested {
+                target: account,
+                reason: format!("its keys could not be counted: {error}"),
+                verdict: Verdict::Incomplete,
+            }),
+        }
+        progress.advance();
+    }
+}
+
+/// Where the credentials are out of reach, the provider's own test of them is the next best thing.
+fn as_reported(status: Option<&ConfigStatus>, requirements: &Requirements, why: String) -> Test {
+    let mode = status.and_then(|status| status.mode).unwrap_or(Mode::Unknown);
+    let reported = status.into_iter().flat_map(|status| &status.permissions).flat_map(|it| &it.missing);
+    let of_config = requirements
+        .of_config
+        .iter()
+        .map(|(permission, scope)| (*permission, scope, requirements.resources()));
+    let of_targets = (requirements.targets.iter()).flat_map(|(scope, demand)| {
+        demand.iter().map(move |(permission, users)| (*permission, scope, users.clone()))
+    });
+    let reported: BTreeSet<_> = reported.map(|it| (it.permission.as_str(), it.target.clone())).collect();
+    let missing: Vec<_> = (of_config.chain(of_targets))
+        .filter(|(permission, scope, _)| reported.contains(&(*permission, scope.to_string())))
+        .map(|(permission, scope, resources)| Missing { permission, scope: scope.clone(), resources })
+        .collect();
+    // A status that was cut short may have left our targets out.
+    let is_cut = status.and_then(|status| status.permissions.as_ref()?.more_missing).is_some();
+    let unknown =
+        Untested { target: "every target".into(), reason: why.clone(), verdict: Verdict::Incomplete };
+    Test {
+        principal: None,
+        reported_because: (mode != Mode::Unknown).then_some(why),
+        mode,
+        commands: gcloud::mend(requirements, &missing, None, None),
+        warning: None,
+        missing: missing.iter().map(lack).collect(),
+        untested: Vec::from_iter((mode == Mode::Unknown || is_cut).then_some(unknown)),
+        full: Vec::new(),
+    }
+}
+
+fn lack(missing: &Missing) -> Lack {
+    Lack {
+        permission: missing.permission,
+        target: missing.scope.to_string(),
+        resources: missing.resources.iter().map(ToString::to_string).collect(),
+    }
+}

@@ -1,0 +1,140 @@
+//! `provider-sakey check`
+
+mod access;
+mod gcloud;
+mod report;
+mod review;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use self::report::{Problem, Report, Severity};
+use super::cluster::ClusterArgs;
+use super::inventory::{Inventory, Key};
+use super::manifests::{self, Admission, Admitter, text_at};
+use super::output::{self, CannotRun, Format, Progress};
+use super::sign_in::GoogleArgs;
+use crate::api::Invalid;
+use crate::controller::ids::ConfigId;
+
+/// Validate manifests, and show and test the permissions that they need.
+///
+/// With -f it needs no cluster, and calls Google only if you pass --credentials. Without, it checks the cluster's
+/// resources with each config's own credentials. It changes nothing.
+///
+/// Exits with 0 if all is fine, 1 if it found something, and 2 if it could not run.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders of manifests, or - for standard input [default: the cluster]
+    #[arg(short, long = "filename", value_name = "PATH", num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// How to print the report
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+
+    #[command(flatten)]
+    google: GoogleArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    output::finish(async { Ok(output::render(&args.check().await?, args.output)) })
+}
+
+impl Args {
+    async fn check(&self) -> Result<Report, CannotRun> {
+        if self.files.iter().any(|path| manifests::is_stdin(path))
+            && self.google.credentials.as_deref().is_some_and(manifests::is_stdin)
+        {
+            return Err(CannotRun(
+                "-f and --credentials cannot both be standard input: name a file for one".into(),
+            ));
+        }
+        let sign_in = self.google.prepare()?;
+        let mut report = Report::default();
+        let (inventory, cluster) = if self.files.is_empty() {
+            let cluster = self.cluster.connect().await?;
+            let mut inventory = Inventory::of_cluster(&cluster, self.cluster.namespace.as_deref()).await?;
+            if let Some(only) = &self.cluster.namespace {
+                narrow(&mut inventory, only);
+            }
+            report.checked = inventory.keys.len() + inventory.configs.len() + inventory.unreadable.len();
+            (inventory, Some(cluster))
+        } else {
+            (self.read_files(&mut report)?, None)
+        };
+        report.problems.extend(review::problems(
+            &inventory,
+            cluster.is_some(),
+            self.google.trust_namespaced_configs,
+        ));
+        report.problems.sort_by(|a, b| a.origin.cmp(&b.origin));
+
+        let mut users = BTreeMap::<ConfigId, Vec<&Key>>::new();
+        inventory.keys.iter().for_each(|key| users.entry(key.config()).or_default().push(key));
+        // Such a config has told us neither its endpoints nor whom to impersonate, so a test would mislead.
+        users.retain(|id, _| !report.problems.iter().any(|problem| problem.refuses(&id.to_string())));
+        let namespace = self.cluster.namespace.as_deref();
+        let tester = access::Tester { google: &self.google, sign_in, cluster: cluster.as_ref(), namespace };
+        for (id, keys) in users {
+            report.configs.push(tester.assess(&id, inventory.configs.get(&id), &keys).await);
+        }
+        Ok(report)
+    }
+
+    /// What the API server would store. What it would refuse goes into the report.
+    fn read_files(&self, report: &mut Report) -> Result<Inventory, CannotRun> {
+        let manifests = manifests::read(&self.files)?;
+        let progress = Progress::start("Validating", manifests.len());
+        let namespace = self.cluster.namespace.as_deref().unwrap_or("default");
+        let (mut admitter, mut inventory, mut seen) =
+            (Admitter::new(), Inventory::default(), BTreeMap::new());
+        report.checked = manifests.len();
+        for mut manifest in manifests {
+            let admission = admitter.admit(&mut manifest.object, namespace);
+            let title = manifests::title(&manifest.object);
+            let problem = |severity, fault| Problem::new(severity, &manifest.origin, &title, fault);
+            match admission {
+                Admission::Foreign => report.ignored += 1,
+                Admission::Refused(faults) => {
+                    report.problems.extend(faults.into_iter().map(|fault| problem(Severity::Error, fault)));
+                }
+                Admission::Accepted(kind) => {
+                    if text_at(&manifest.object, "/metadata/name").is_some()
+                        && let Some(Some(first)) = seen.insert((kind, title.clone()), manifest.origin.clone())
+                    {
+                        let fault = Invalid::new(
+                            "metadata.name",
+                            format!("is also at {first}: the last one applied wins"),
+                        );
+                        report.problems.push(problem(Severity::Warning, fault));
+                    }
+                    inventory.add(kind, manifest);
+                }
+            }
+            progress.advance();
+        }
+        report.checked -= report.ignored;
+        // A pipeline whose first half broke must not pass.
+        if report.checked == 0 {
+            return Err(CannotRun(format!(
+                "the input has none of provider-sakey's kinds, among {}: check the path, or for another provider's \
+                 ServiceAccountKeys run `provider-sakey migrate`",
+                output::count(report.ignored, "object")
+            )));
+        }
+        Ok(inventory)
+    }
+}
+
+/// Keeps the keys of one namespace, and the configs that bear on it.
+fn narrow(inventory: &mut Inventory, namespace: &str) {
+    inventory.keys.retain(|key| key.home() == Some(namespace));
+    let used: BTreeSet<_> = inventory.keys.iter().map(Key::config).collect();
+    inventory.configs.retain(|id, _| id.namespace().is_some() || used.contains(id));
+    inventory.unreadable.retain(|it| text_at(&it.object, "/metadata/namespace").is_some());
+}

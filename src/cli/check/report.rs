@@ -1,0 +1,225 @@
+//! What `check` found. The field names are those of `-o json`, which pipelines rely on.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::api::{Invalid, Mode};
+use crate::cli::manifests::Origin;
+use crate::cli::output::{self, Page, Tone, Verdict, count, some_of};
+use crate::permissions::{Permission, Role};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// Objects of our kinds.
+    pub checked: usize,
+    /// Objects of other kinds.
+    pub ignored: usize,
+    pub problems: Vec<Problem>,
+    pub configs: Vec<Access>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    severity: Severity,
+    #[serde(flatten)]
+    pub origin: Option<Origin>,
+    object: String,
+    field: String,
+    message: String,
+}
+
+#[derive(Serialize)]
+pub struct Access {
+    pub config: String,
+    pub found: bool,
+    pub resources: usize,
+    pub required: Vec<Need>,
+    pub role: Role,
+    pub test: Option<Test>,
+}
+
+#[derive(Serialize)]
+pub struct Need {
+    pub permission: Permission,
+    pub on: Vec<String>,
+    pub resources: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Test {
+    pub principal: Option<String>,
+    /// Why this is what the config's status says, and not a test of our own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported_because: Option<String>,
+    pub mode: Mode,
+    pub missing: Vec<Lack>,
+    pub untested: Vec<Untested>,
+    pub full: Vec<Full>,
+    pub commands: Vec<String>,
+    /// Why the commands need care, or are left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Lack {
+    pub permission: Permission,
+    pub target: String,
+    pub resources: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Untested {
+    pub target: String,
+    pub reason: String,
+    #[serde(skip)]
+    pub verdict: Verdict,
+}
+
+#[derive(Serialize)]
+pub struct Full {
+    pub account: String,
+    pub keys: usize,
+}
+
+impl Problem {
+    pub fn new(severity: Severity, origin: &Option<Origin>, object: &str, fault: Invalid) -> Self {
+        Self {
+            severity,
+            origin: origin.clone(),
+            object: object.into(),
+            field: fault.field,
+            message: fault.message,
+        }
+    }
+
+    pub fn refuses(&self, object: &str) -> bool {
+        self.severity == Severity::Error && self.object == object
+    }
+}
+
+impl Report {
+    fn errors(&self) -> usize {
+        self.problems.iter().filter(|problem| problem.severity == Severity::Error).count()
+    }
+
+    fn tests(&self) -> impl Iterator<Item = &Test> {
+        self.configs.iter().filter_map(|access| access.test.as_ref())
+    }
+}
+
+impl output::Report for Report {
+    fn write(&self, page: &mut Page) {
+        for Problem { severity, origin, object, field, message } in &self.problems {
+            let label = match severity {
+                Severity::Error => Tone::Bad.of("error"),
+                Severity::Warning => Tone::Doubtful.of("warning"),
+            };
+            page.remark(
+                label,
+                origin.as_ref().map_or(object.clone(), |origin| format!("{origin}: {object}")),
+            );
+            page.line(format!("  {field}: {message}"));
+        }
+        self.configs.iter().for_each(|access| access.write(page));
+
+        let total = |of: fn(&Test) -> usize| self.tests().map(of).sum::<usize>();
+        let counts = [
+            (self.errors(), "error"),
+            (self.problems.len() - self.errors(), "warning"),
+            (total(|test| test.missing.len()), "missing permission"),
+            (total(|test| test.full.len()), "full account"),
+            (total(|test| test.untested.len()), "untested target"),
+        ];
+        let found: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).collect();
+        let found = if found.is_empty() { "no problems".into() } else { found.join(", ") };
+        let ignored = if self.ignored == 0 {
+            String::new()
+        } else {
+            format!(" (and ignored {} of other kinds)", self.ignored)
+        };
+        let tone = if self.verdict() == Verdict::Fine { Tone::Good } else { Tone::Bad };
+        page.gap();
+        page.line(tone.of(format!("Checked {}{ignored}: {found}.", count(self.checked, "object"))));
+        if self.tests().next().is_none()
+            && self.errors() == 0
+            && self.configs.iter().any(|it| !it.required.is_empty())
+        {
+            page.line("Permissions were not tested: pass --credentials FILE.");
+        }
+    }
+
+    fn verdict(&self) -> Verdict {
+        let found =
+            self.errors() > 0 || self.tests().any(|test| !(test.missing.is_empty() && test.full.is_empty()));
+        let untested = self.tests().flat_map(|test| &test.untested).map(|it| it.verdict);
+        untested.fold(if found { Verdict::Findings } else { Verdict::Fine }, Verdict::max)
+    }
+}
+
+impl Access {
+    fn write(&self, page: &mut Page) {
+        let absent = if self.found { "" } else { " (not in the input)" };
+        page.heading(format!("{}{absent}, used by {}", self.config, count(self.resources, "resource")));
+        if self.required.is_empty() {
+            return page.line("  No call would be made, so no permission is needed.");
+        }
+        let row = |need: &Need| {
+            let on = match &need.on[..] {
+                [] => "targets that are not resolved yet".into(),
+                [only] => only.clone(),
+                several => count(several.len(), "target"),
+            };
+            [need.permission.into(), on.into(), some_of(&need.resources).into()]
+        };
+        page.table(["PERMISSION", "ON", "NEEDED BY"], self.required.iter().map(row));
+        page.heading("The least-privilege role, for `gcloud iam roles create --file`:");
+        let role = serde_saphyr::to_string(&self.role).expect("a role is YAML");
+        role.lines().for_each(|line| page.line(format!("  {line}")));
+        if let Some(test) = &self.test {
+            test.write(page);
+        }
+    }
+}
+
+impl Test {
+    fn write(&self, page: &mut Page) {
+        match (&self.reported_because, &self.principal) {
+            (Some(why), _) => {
+                page.heading(format!("As the provider last reported: {:?}", self.mode));
+                page.line(format!("  Not tested from here, because {why}."));
+            }
+            (None, Some(principal)) => page.heading(format!("Tested as {principal}: {:?}", self.mode)),
+            (None, None) => page.heading(format!("Tested: {:?}", self.mode)),
+        }
+        let row = |lack: &Lack| {
+            [Tone::Bad.of(lack.permission), (&lack.target).into(), some_of(&lack.resources).into()]
+        };
+        page.table(["MISSING", "ON", "NEEDED BY"], self.missing.iter().map(row));
+        for Full { account, keys } in &self.full {
+            let mend = "no key can be made or rotated there. `provider-sakey audit` shows whose they are";
+            page.remark(Tone::Bad.of("  full"), format!("{account} has {keys} keys, so {mend}"));
+        }
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        self.untested.iter().for_each(|it| by_reason.entry(&it.reason).or_default().push(it.target.clone()));
+        for (reason, targets) in by_reason {
+            page.remark(Tone::Doubtful.of("  untested"), format!("{}: {reason}", some_of(&targets)));
+        }
+        if let Some(warning) = &self.warning {
+            page.remark(Tone::Doubtful.of("  warning"), warning);
+        }
+        if !self.commands.is_empty() {
+            page.heading("To grant what is missing:");
+            self.commands.iter().for_each(|command| page.line(format!("  {command}")));
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What the API server accepts, and the provider would then refuse.
+
+use std::collections::BTreeMap;
+
+use super::report::{Problem, Severity};
+use crate::api::{ConfigSpec, Invalid, KeySpec, PoolProviderName};
+use crate::cli::inventory::{Inventory, Key};
+use crate::cli::manifests;
+use crate::cloud::google;
+use crate::controller::ids::ConfigId;
+use crate::controller::timings;
+use crate::crossplane::policies::{Management, management};
+use crate::key::Algorithm;
+use crate::lifecycle::Inputs;
+use crate::permissions::{Requirements, User, needs};
+
+/// `is_whole` says that the inventory is a cluster's, so that a config which it lacks does not exist.
+pub fn problems(inventory: &Inventory, is_whole: bool, trusted: bool) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for manifest in &inventory.unreadable {
+        let fault =
+            Invalid::new("spec", "has a value that this release doesn't know: upgrade provider-sakey");
+        problems.push(Problem::new(
+            Severity::Error,
+            &manifest.origin,
+            &manifests::title(&manifest.object),
+            fault,
+        ));
+    }
+    for (id, config) in &inventory.configs {
+        let fault = config.spec.validate(id.kind, id.namespace(), trusted).err();
+        problems
+            .extend(fault.map(|fault| Problem::new(Severity::Error, &config.origin, &id.to_string(), fault)));
+    }
+    let (mut writers, mut set_owners) = (BTreeMap::new(), BTreeMap::new());
+    for key in &inventory.keys {
+        let id = key.config();
+        let mut faults =
+            Vec::from_iter(key.spec.validate(key.namespace()).and_then(|()| is_workable(&key.spec)).err());
+        match inventory.configs.get(&id) {
+            Some(config) => faults.extend(against_config(key, &id, &config.spec)),
+            None if is_whole => {
+                faults
+                    .push(Invalid::new("spec.providerConfigRef", format!("{id} does not exist: create it")));
+            }
+            None => {}
+        }
+        if let Some(secret) = &key.spec.write_connection_secret_to_ref {
+            let first = *writers.entry((key.home(), &secret.name)).or_insert(&key.owner);
+            if *first != key.owner {
+                let mend = format!("ServiceAccountKey {first} writes the same Secret: give each its own");
+                faults.push(Invalid::new("spec.writeConnectionSecretToRef.name", mend));
+            }
+        }
+        if let Some(provider) = written_set(key) {
+            let first = *set_owners.entry(provider).or_insert(&key.owner);
+            if *first != key.owner {
+                let mend = format!(
+                    "ServiceAccountKey {first} names the same provider, and one resource must own the whole key \
+                     set: give each its own"
+                );
+                faults.push(Invalid::new("spec.forProvider.workloadIdentityPoolProvider.name", mend));
+            }
+        }
+        let title = format!("ServiceAccountKey {}", key.owner);
+        problems.extend(
+            faults.into_iter().map(|fault| Problem::new(Severity::Error, &key.origin, &title, fault)),
+        );
+    }
+    problems
+}
+
+pub fn user(key: &Key) -> User<'_> {
+    let referenced_account = key.live.service_account.as_deref();
+    User { namespace: key.namespace(), name: &key.owner.name, spec: &key.spec, referenced_account }
+}
+
+/// The pool provider that the resource would put keys in. Only its status can tell the number of a project's ID.
+fn written_set(key: &Key) -> Option<String> {
+    let Ok(Management::Active(rights)) = management(&key.spec) else { return None };
+    let pool = key.spec.for_provider.workload_identity_pool_provider.as_ref()?;
+    let name = PoolProviderName::parse(&pool.name).ok().filter(|_| rights.create || rights.update)?;
+    let is_number = name.project().bytes().all(|byte| byte.is_ascii_digit());
+    let name = name.to_string();
+    let resolved = key.live.workload_identity_pool_provider.clone();
+    let is_same = |resolved: &String| !is_number && resolved.split('/').skip(2).eq(name.split('/').skip(2));
+    Some(resolved.filter(is_same).unwrap_or(name))
+}
+
+fn is_workable(spec: &KeySpec) -> Result<(), Invalid> {
+    const POLICIES: &str = "spec.managementPolicies";
+    let unsupported = |why: String| Invalid::new(POLICIES, why.trim_start_matches(POLICIES).trim_start());
+    match management(spec).map_err(|why| unsupported(why.to_string()))? {
+        Management::Active(rights) if rights.create || rights.update => {}
+        _ => return Ok(()),
+    }
+    let lifetime = spec.for_provider.lifetime.as_ref().and_then(|lifetime| lifetime.parse().ok());
+    let lifetime_seconds = lifetime.map(|lifetime| lifetime.as_secs().try_into().unwrap_or(u32::MAX));
+    // Of these, only the lifetime bears on the count.
+    let inputs =
+        Inputs { algorithm: Algorithm::Rsa2048, keepers: BTreeMap::new(), lifetime_seconds, supplied: false };
+    let rules = google::rules(needs(spec).kind);
+    match timings(&spec.for_provider).keys_needed(&inputs, rules) {
+        needed if needed <= rules.capacity as u128 => Ok(()),
+        needed => Err(Invalid::new(
+            "spec.forProvider.rotation",
+            format!(
+                "these timings need {needed} keys at once, and the target holds {}: lengthen every or lifetime, or \
+                 shorten overlap or keepDisabled",
+                rules.capacity
+            ),
+        )),
+    }
+}
+
+fn against_config(key: &Key, id: &ConfigId, config: &ConfigSpec) -> Vec<Invalid> {
+    let mut faults = Vec::new();
+    let needs = needs(&key.spec);
+    if !needs.permissions.is_empty() && Requirements::of(config, [user(key)]).required().is_empty() {
+        let list = needs.kind.allow_list();
+        let mend = format!(
+            "{id} does not allow it this target: add a rule to spec.allow whose namespaces and {list} match"
+        );
+        faults.push(Invalid::new("spec.forProvider", mend));
+    }
+    for (index, to) in key.spec.publish_to.iter().enumerate() {
+        let field = format!("spec.publishTo[{index}]");
+        let Some(store) = config.stores.iter().find(|store| store.name == to.store) else {
+            faults.push(Invalid::new(
+                field,
+                format!("{id} has no store {}: add it, or name another", to.store),
+            ));
+            continue;
+        };
+        match [&to.scope, &store.default_scope].into_iter().flatten().find(|scope| !scope.is_empty()) {
+            None => faults.push(Invalid::new(field, "has no scope: set scope, or the store's defaultScope")),
+            Some(scope) if key.grant(config).permits_store(&to.store, scope) => {}
+            Some(scope) => faults.push(Invalid::new(
+                field,
+                format!(
+                    "{id} does not allow it the scope {scope} of the store {}: list that in spec.allow",
+                    to.store
+                ),
+            )),
+        }
+    }
+    faults
+}

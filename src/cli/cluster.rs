@@ -1,0 +1,163 @@
+//! Reads a cluster, chosen as kubectl chooses it. Nothing here writes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Api, ApiResource, DynamicObject, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use serde_json::Value;
+
+use super::output::{CannotRun, Progress};
+
+const PAGE: u32 = 500;
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the Pod's own identity]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current-context]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// Only this namespace of the cluster. For files, the namespace of objects that name none
+    #[arg(short, long, value_name = "NAME", value_parser = namespace)]
+    pub namespace: Option<String>,
+
+    /// Every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+/// A namespace goes into URLs and commands.
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    match text.trim() {
+        name if name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-') => Ok(name.into()),
+        _ => Err("a namespace has only lower-case letters, digits and '-'"),
+    }
+}
+
+pub struct Cluster {
+    pub client: kube::Client,
+    server: String,
+}
+
+impl ClusterArgs {
+    pub async fn connect(&self) -> Result<Cluster, CannotRun> {
+        let mut config = self.config().await?;
+        (config.connect_timeout, config.read_timeout) = (Some(TIMEOUT / 6), Some(TIMEOUT));
+        let server = config.cluster_url.to_string();
+        let client = kube::Client::try_from(config).map_err(|error| {
+            // A credential plugin's errors quote what it printed.
+            let why = if matches!(error, kube::Error::Auth(_)) { SIGN_IN.into() } else { error.to_string() };
+            CannotRun(format!("cannot use the kubeconfig for {server}: {why}"))
+        })?;
+        Ok(Cluster { client, server })
+    }
+
+    async fn config(&self) -> Result<kube::Config, CannotRun> {
+        let file = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => file,
+            Err(error) => {
+                let is_absent = matches!(error, KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath);
+                let chose_none = self.kubeconfig.is_none()
+                    && self.context.is_none()
+                    && std::env::var_os("KUBECONFIG").is_none_or(|paths| paths.is_empty());
+                let in_pod = (is_absent && chose_none).then(kube::Config::incluster).and_then(Result::ok);
+                return in_pod.ok_or_else(|| unusable(&error, ""));
+            }
+        };
+        let contexts: Vec<_> = file.contexts.iter().map(|context| context.name.clone()).collect();
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = kube::Config::from_custom_kubeconfig(file, &options).await;
+        config.map_err(|error| unusable(&error, &super::output::some_of(&contexts)))
+    }
+}
+
+const SIGN_IN: &str = "its user cannot sign in: see what `kubectl get namespaces` says";
+
+fn unusable(error: &KubeconfigError, contexts: &str) -> CannotRun {
+    let why = match error {
+        // The parser's message quotes the file, tokens and all.
+        KubeconfigError::Parse(error) => {
+            let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+            format!("it is not a kubeconfig, or is damaged{line}")
+        }
+        KubeconfigError::ReadConfig(error, path) => {
+            format!("{}: {error}: name one with --kubeconfig or KUBECONFIG", path.display())
+        }
+        KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) if contexts.is_empty() => {
+            "it has no contexts: name another with --kubeconfig".into()
+        }
+        KubeconfigError::CurrentContextNotSet => {
+            format!("it has no current-context: pass --context with one of {contexts}")
+        }
+        KubeconfigError::LoadContext(name) => {
+            format!("it has no context {name}: pass --context with one of {contexts}")
+        }
+        other => other.to_string(),
+    };
+    CannotRun(format!("cannot use the kubeconfig: {why}"))
+}
+
+impl Cluster {
+    /// Every object of a kind, or `None` if the cluster doesn't have that kind. `fields` is a field selector.
+    pub async fn list(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+        fields: &str,
+    ) -> Result<Option<Vec<Value>>, CannotRun> {
+        let _progress = Progress::start(format!("Listing {}", kind.plural), 0);
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
+        };
+        let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE).fields(fields));
+        loop {
+            let page = match api.list(&params).await {
+                Ok(page) => page,
+                Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
+                Err(error) => return Err(self.failure(&format!("list {}", kind.plural), &error)),
+            };
+            objects.extend(page.items.into_iter().map(|mut item| {
+                item.metadata.managed_fields = None;
+                serde_json::to_value(item).expect("it came from JSON")
+            }));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => return Ok(Some(objects)),
+            }
+        }
+    }
+
+    pub async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>, CannotRun> {
+        let is_name =
+            |text: &str| text.split('.').all(|label| self::namespace(label).is_ok_and(|it| it == label));
+        if !is_name(namespace) || !is_name(name) {
+            return Ok(None);
+        }
+        let found = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
+        found.map_err(|error| self.failure(&format!("read the Secret {namespace}/{name}"), &error))
+    }
+
+    fn failure(&self, action: &str, error: &kube::Error) -> CannotRun {
+        let why = match error {
+            kube::Error::Api(status) if status.code == 401 => SIGN_IN.into(),
+            kube::Error::Auth(_) => SIGN_IN.into(),
+            kube::Error::Api(status) => format!("{:.500}", status.message),
+            kube::Error::SerdeError(_) => "the reply is not from a Kubernetes API server".into(),
+            other => {
+                let causes = std::iter::successors(Some(other as &dyn std::error::Error), |it| it.source());
+                let root = causes.last().map(ToString::to_string).unwrap_or_default();
+                format!("{root}: check --context, and that the cluster is up")
+            }
+        };
+        CannotRun(format!("cannot {action} at {}: {why}", self.server))
+    }
+}

@@ -1,0 +1,101 @@
+//! Our resources and configs, wherever they were read from.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::cluster::Cluster;
+use super::manifests::{self, Manifest, Origin, text_at};
+use super::output::CannotRun;
+use crate::api::{self, ConfigSpec, ConfigStatus, Grant, KeySpec, Kind};
+use crate::controller::ids::{ConfigId, config_ref};
+use crate::lifecycle::Owner;
+
+#[derive(Default)]
+pub struct Inventory {
+    pub keys: Vec<Key>,
+    pub configs: BTreeMap<ConfigId, Config>,
+    /// Objects with a value that this release doesn't know.
+    pub unreadable: Vec<Manifest>,
+}
+
+pub struct Key {
+    pub owner: Owner,
+    pub origin: Option<Origin>,
+    pub spec: KeySpec,
+    pub live: api::KeyObservation,
+}
+
+pub struct Config {
+    pub origin: Option<Origin>,
+    pub spec: ConfigSpec,
+    pub status: ConfigStatus,
+}
+
+impl Key {
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.owner.namespace.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// Its namespace or, for a cluster-scoped one, that of its connection Secret.
+    pub fn home(&self) -> Option<&str> {
+        self.namespace().or_else(|| self.spec.write_connection_secret_to_ref.as_ref()?.namespace.as_deref())
+    }
+
+    pub fn config(&self) -> ConfigId {
+        ConfigId::seen_from(&self.owner, &config_ref(&self.owner, &self.spec))
+    }
+
+    pub fn grant(&self, config: &ConfigSpec) -> Grant {
+        config.allow.as_ref().map_or_else(Grant::unrestricted, |rules| Grant::of(rules, self.home()))
+    }
+}
+
+impl Inventory {
+    /// Cluster-scoped objects, and those of `namespace` or of every namespace.
+    pub async fn of_cluster(cluster: &Cluster, namespace: Option<&str>) -> Result<Self, CannotRun> {
+        let (mut inventory, mut is_installed) = (Self::default(), false);
+        for kind in [Kind::Key, Kind::LegacyKey, Kind::Config, Kind::ClusterConfig, Kind::LegacyConfig] {
+            let objects =
+                cluster.list(&kind.resource(), namespace.filter(|_| kind.is_namespaced()), "").await?;
+            is_installed |= objects.is_some();
+            for object in objects.into_iter().flatten() {
+                inventory.add(kind, Manifest { origin: None, object });
+            }
+        }
+        if !is_installed {
+            return Err(CannotRun(
+                "the cluster has none of provider-sakey's kinds: check --context, or install the provider"
+                    .into(),
+            ));
+        }
+        Ok(inventory)
+    }
+
+    pub fn add(&mut self, kind: Kind, manifest: Manifest) {
+        if self.try_add(kind, &manifest.object, manifest.origin.clone()).is_none() {
+            self.unreadable.push(manifest);
+        }
+    }
+
+    fn try_add(&mut self, kind: Kind, object: &Value, origin: Option<Origin>) -> Option<()> {
+        let namespace = text_at(object, "/metadata/namespace").unwrap_or_default().to_owned();
+        let name = manifests::name(object).rsplit('/').next()?.to_owned();
+        match kind {
+            Kind::Key | Kind::LegacyKey => self.keys.push(Key {
+                owner: Owner { group: kind.group().into(), namespace, name },
+                origin,
+                spec: KeySpec::deserialize(&object["spec"]).ok()?,
+                live: Deserialize::deserialize(&object["status"]["atProvider"]).unwrap_or_default(),
+            }),
+            Kind::Config | Kind::ClusterConfig | Kind::LegacyConfig => {
+                let spec = ConfigSpec::deserialize(&object["spec"]).ok()?;
+                let status = ConfigStatus::deserialize(&object["status"]).unwrap_or_default();
+                self.configs.insert(ConfigId { kind, namespace, name }, Config { origin, spec, status });
+            }
+            Kind::Usage | Kind::LegacyUsage => {}
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,73 @@
+//! `metadata`, which a CRD leaves to the API server's built-in rules.
+
+use serde_json::{Value, json};
+
+use super::schema::{Checker, join};
+use super::text_at;
+
+const DOMAIN: &str = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*";
+const WORD: &str = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?";
+const WORD_MEND: &str = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// The fields that the server fills in are taken as they come. `crossplane render` leaves some of them empty.
+pub fn schema() -> Value {
+    let text = json!({"type": "string"});
+    let texts = json!({"type": "object", "additionalProperties": text});
+    json!({"type": "object", "default": {}, "properties": {
+        "name": {"type": "string", "maxLength": 253},
+        "generateName": {"type": "string", "maxLength": 253},
+        "namespace": text,
+        "labels": texts,
+        "annotations": texts,
+        "finalizers": {"type": "array", "items": text},
+        "ownerReferences": {"type": "array"},
+        "creationTimestamp": {}, "deletionGracePeriodSeconds": {}, "deletionTimestamp": {}, "generation": {},
+        "managedFields": {}, "resourceVersion": {}, "selfLink": {}, "uid": {},
+    }})
+}
+
+pub fn check(checker: &mut Checker, metadata: &Value) {
+    let generated = text_at(metadata, "/generateName").map(|start| format!("{start}x"));
+    match text_at(metadata, "/name").or(generated.as_deref()) {
+        None if metadata["name"].is_number() || metadata["name"].is_boolean() => {}
+        None => checker.fault("metadata.name", "is required: add it"),
+        Some(name) if checker.matches(&format!("^{DOMAIN}$"), name) => {}
+        Some(_) => checker
+            .fault("metadata.name", "is not a Kubernetes name: use lower-case letters, digits, '-' and '.'"),
+    }
+    if text_at(metadata, "/namespace")
+        .is_some_and(|it| !checker.matches("^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$", it))
+    {
+        checker.fault(
+            "metadata.namespace",
+            "is not a namespace: use up to 63 lower-case letters, digits and '-'",
+        );
+    }
+    let pairs = |field: &str| {
+        let fields = metadata[field].as_object().into_iter().flatten();
+        fields.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default()))
+    };
+    for (name, value) in pairs("labels") {
+        let path = join("metadata.labels", name);
+        qualified_name(checker, name, &path);
+        if !checker.matches(&format!("^({WORD})?$"), value) {
+            checker.fault(&path, format!("is not a label's value: use {WORD_MEND}"));
+        }
+    }
+    for (name, _) in pairs("annotations") {
+        qualified_name(checker, &name.to_lowercase(), &join("metadata.annotations", name));
+    }
+    if pairs("annotations").map(|(name, value)| name.len() + value.len()).sum::<usize>()
+        > MAX_ANNOTATION_BYTES
+    {
+        checker.fault("metadata.annotations", "must have at most 256 KiB in all");
+    }
+}
+
+fn qualified_name(checker: &mut Checker, name: &str, path: &str) {
+    if name.find('/').is_some_and(|end| end > 253) || !checker.matches(&format!("^({DOMAIN}/)?{WORD}$"), name)
+    {
+        checker.fault(path, format!("is not a valid name: after an optional DOMAIN/, use {WORD_MEND}"));
+    }
+}

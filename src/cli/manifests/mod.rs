@@ -1,0 +1,139 @@
+//! Manifests, from the files that people save to the objects that the API server would store.
+
+mod admit;
+mod metadata;
+mod parse;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+pub use admit::{Admission, Admitter};
+use serde::Serialize;
+use serde_json::Value;
+use zeroize::Zeroizing;
+
+use super::output::{CannotRun, Progress};
+use crate::key::{SecretBytes, text};
+
+const MAX_FILE_MIB: u64 = 64;
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// Where an object was written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Origin {
+    pub file: String,
+    /// Counted from 1. Empty documents don't count.
+    pub document: usize,
+    /// Where the document starts.
+    pub line: u64,
+    /// Its place in a list, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}, document {}", self.file, self.line, self.document)?;
+        self.item.map_or(Ok(()), |item| write!(f, ", item {item}"))
+    }
+}
+
+/// One object of any kind. It may be a Secret, so it has no `Debug`.
+pub struct Manifest {
+    /// `None` for one that came from the cluster.
+    pub origin: Option<Origin>,
+    pub object: Value,
+}
+
+/// The text at a JSON pointer, unless it is absent or empty.
+pub fn text_at<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+    object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+}
+
+/// Like `ServiceAccountKey team-a/billing`.
+pub fn title(object: &Value) -> String {
+    format!("{:.63} {}", text_at(object, "/kind").unwrap_or("object"), name(object))
+}
+
+/// Like `team-a/billing`. `crossplane render` gives only the start of a name.
+pub fn name(object: &Value) -> String {
+    let generated = || text_at(object, "/metadata/generateName").map(|start| format!("{start:.253}*"));
+    let name = text_at(object, "/metadata/name").map(|name| format!("{name:.253}")).or_else(generated);
+    let name = name.unwrap_or_else(|| "(no name)".into());
+    text_at(object, "/metadata/namespace").map_or(name.clone(), |namespace| format!("{namespace:.63}/{name}"))
+}
+
+/// Every object in these files and folders, in order. `-` is standard input.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, CannotRun> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            find_files(path, &mut files).map_err(|error| unreadable(path, &error))?;
+        } else {
+            files.push(path.clone());
+        }
+    }
+    let mut seen = BTreeSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+
+    let progress = Progress::start("Reading files", files.len());
+    let mut manifests = Vec::new();
+    for file in &files {
+        let bytes = read_file(file, MAX_FILE_MIB)?;
+        let text = text::decode(bytes.expose()).map_err(|error| unreadable(file, &error))?;
+        manifests.extend(parse::objects(&label(file), text.expose()).map_err(|why| unreadable(file, &why))?);
+        progress.advance();
+    }
+    Ok(manifests)
+}
+
+/// The bytes of a file, a pipe, or with `-` standard input. It stops reading at the limit.
+pub fn read_file(path: &Path, max_mib: u64) -> Result<SecretBytes, CannotRun> {
+    let limit = max_mib << 20;
+    let mut bytes = Zeroizing::new(Vec::new());
+    let read = if is_stdin(path) {
+        io::stdin().take(limit + 1).read_to_end(&mut bytes)
+    } else {
+        File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+    };
+    if read.map_err(|error| unreadable(path, &error))? as u64 > limit {
+        return Err(unreadable(path, &format!("it is over the limit of {max_mib} MiB")));
+    }
+    Ok(std::mem::take(&mut *bytes).into())
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// How messages name a file.
+pub fn label(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+fn unreadable(path: &Path, why: &dyn std::fmt::Display) -> CannotRun {
+    CannotRun(format!("cannot read {}: {why}", label(path)))
+}
+
+/// Links to folders are not followed, since they can form a loop.
+fn find_files(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        let is_manifest =
+            |found: &std::ffi::OsStr| EXTENSIONS.iter().any(|it| found.eq_ignore_ascii_case(it));
+        if entry.file_type()?.is_dir() {
+            find_files(&path, files)?;
+        } else if path.extension().is_some_and(is_manifest) && !path.is_dir() {
+            files.push(path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,211 @@
+//! `provider-sakey migrate`: plans how keys of other tools come under management. It changes nothing itself.
+
+mod key_file;
+mod old;
+mod plan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use self::old::{Old, OldKind, SecretState};
+use self::plan::{Kubectl, Migration, Plan, Skipped};
+use super::cluster::{Cluster, ClusterArgs};
+use super::manifests::{self, Admission, Admitter, Manifest, text_at};
+use super::output::{self, CannotRun, Format, Progress, Report};
+use crate::api::Kind;
+
+/// Plan the takeover of keys that another tool made, with no rotation.
+///
+/// Reads the ServiceAccountKeys of provider-upjet-gcp and provider-gcp from the cluster or from files, or one key
+/// file. Prints the new manifests and the ordered steps as a shell script, for you to read and then run.
+///
+/// Exits with 0 if everything can be carried over, 1 if something is left as it is, and 2 if it could not run.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders with the old resources, or - for standard input [default: the cluster]
+    #[arg(short, long = "filename", value_name = "PATH", num_args = 1.., conflicts_with = "key_file")]
+    files: Vec<PathBuf>,
+
+    /// The name of this provider's config for the new resources [default: the old config's name, or "default"]
+    #[arg(long, value_name = "NAME")]
+    provider_config: Option<String>,
+
+    /// A label for the new resources, as a provider that runs with --selector needs. May be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+
+    /// text is the script, and yaml just the manifests
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    output: Output,
+
+    #[command(flatten)]
+    key_file: key_file::KeyFileArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Yaml,
+    Json,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+pub fn run(args: Args) -> ExitCode {
+    output::finish(async {
+        let plan = args.plan().await?;
+        Ok(match args.output {
+            Output::Text => output::render(&plan, Format::Text),
+            Output::Json => output::render(&plan, Format::Json),
+            Output::Yaml => (plan.manifests(), plan.verdict()),
+        })
+    })
+}
+
+/// The old resources, and what else bears on them.
+#[derive(Default)]
+struct Source {
+    old: Vec<Old>,
+    /// Resources of ours that exist already.
+    ours: Vec<Value>,
+    secrets: BTreeMap<String, Secret>,
+    cluster: Option<Cluster>,
+}
+
+impl Args {
+    async fn plan(&self) -> Result<Plan, CannotRun> {
+        let (kubectl, mut admitter) = (Kubectl::new(&self.cluster), Admitter::new());
+        let namespace = self.cluster.namespace.as_deref().unwrap_or("default");
+        if let Some(file) = self.key_file.read()? {
+            let manifest = self.complete(file.manifest(namespace), &mut admitter).map_err(CannotRun)?;
+            return Ok(Plan { migrations: vec![file.migration(manifest, &kubectl)], skipped: Vec::new() });
+        }
+        let source = match self.files[..] {
+            [] => Source::of_cluster(&self.cluster).await?,
+            _ => Source::of_files(&self.files, namespace)?,
+        };
+        let progress = Progress::start("Planning", source.old.len());
+        let (mut plan, mut names) = (Plan::default(), BTreeSet::new());
+        let mut writers = BTreeMap::<String, usize>::new();
+        source
+            .old
+            .iter()
+            .filter_map(Old::secret)
+            .for_each(|at| *writers.entry(at.to_string()).or_default() += 1);
+        let existing: BTreeMap<_, _> = source.ours.iter().map(|it| (manifests::name(it), it)).collect();
+
+        for old in &source.old {
+            let secret = source.secret_of(old).await?;
+            let migration = old.convert(&secret).and_then(|(manifest, notes)| {
+                let manifest = self.complete(manifest, &mut admitter)?;
+                let name = manifests::name(&manifest);
+                let destination = |it: &Value| it["spec"]["writeConnectionSecretToRef"].clone();
+                if old.secret().is_some_and(|at| writers[&at.to_string()] > 1) {
+                    return Err("another resource writes the same Secret: give each its own first".into());
+                }
+                let is_taken =
+                    existing.get(&name).is_some_and(|it| destination(it) != destination(&manifest));
+                if is_taken || !names.insert(name.clone()) {
+                    return Err(format!(
+                        "another ServiceAccountKey has the name {name}: rename one in a file, and use -f"
+                    ));
+                }
+                Ok(Migration { from: old.title(), steps: old.steps(&manifest, &kubectl), manifest, notes })
+            });
+            match migration {
+                Ok(migration) => plan.migrations.push(migration),
+                Err(reason) => plan.skipped.push(Skipped { from: old.title(), reason }),
+            }
+            progress.advance();
+        }
+        Ok(plan)
+    }
+
+    /// Adds what the flags ask for. Every name in a step comes from a manifest that has passed this.
+    fn complete(&self, mut manifest: Value, admitter: &mut Admitter) -> Result<Value, String> {
+        if let Some(name) = &self.provider_config {
+            manifest["spec"]["providerConfigRef"]["name"] = name.as_str().into();
+        }
+        for (name, value) in &self.labels {
+            manifest["metadata"]["labels"][name] = value.as_str().into();
+        }
+        match admitter.admit(&mut manifest.clone(), "default") {
+            Admission::Refused(faults) => {
+                let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
+                Err(format!("the new resource would be refused: {}", faults.join("; ")))
+            }
+            _ => Ok(manifest),
+        }
+    }
+}
+
+impl Source {
+    fn of_files(paths: &[PathBuf], namespace: &str) -> Result<Self, CannotRun> {
+        let mut source = Self::default();
+        for Manifest { mut object, .. } in manifests::read(paths)? {
+            let kind = OldKind::of(&object);
+            let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+            if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+                if is_secret || kind.is_some_and(OldKind::is_namespaced) {
+                    metadata.entry("namespace").or_insert(namespace.into());
+                } else if kind.is_some() {
+                    metadata.remove("namespace");
+                }
+            }
+            if let Some(kind) = kind {
+                source.old.push(Old { kind, object });
+            } else if is_secret {
+                let name = manifests::name(&object);
+                source.secrets.extend(serde_json::from_value(object).ok().map(|secret| (name, secret)));
+            }
+        }
+        if source.old.is_empty() {
+            return Err(CannotRun(
+                "the input has no ServiceAccountKey of provider-upjet-gcp or provider-gcp: for a key file, use --key-file"
+                    .into(),
+            ));
+        }
+        Ok(source)
+    }
+
+    async fn of_cluster(args: &ClusterArgs) -> Result<Self, CannotRun> {
+        let (cluster, only) = (args.connect().await?, args.namespace.as_deref());
+        let mut source = Self::default();
+        for kind in OldKind::ALL {
+            let objects = cluster.list(&kind.resource(), only.filter(|_| kind.is_namespaced()), "").await?;
+            source.old.extend(objects.into_iter().flatten().map(|object| Old { kind, object }));
+        }
+        // A cluster-scoped resource counts as being where its Secret is.
+        source.old.retain(|old| {
+            let home = text_at(&old.object, "/metadata/namespace").or(old.secret().map(|at| at.namespace));
+            only.is_none() || home == only
+        });
+        for kind in [Kind::Key, Kind::LegacyKey] {
+            if source.old.iter().any(|old| old.kind.is_namespaced() == kind.is_namespaced()) {
+                let objects =
+                    cluster.list(&kind.resource(), only.filter(|_| kind.is_namespaced()), "").await?;
+                source.ours.extend(objects.into_iter().flatten());
+            }
+        }
+        Ok(Self { cluster: Some(cluster), ..source })
+    }
+
+    async fn secret_of(&self, old: &Old) -> Result<SecretState, CannotRun> {
+        let Some(at) = old.secret() else { return Ok(SecretState::Missing) };
+        Ok(match &self.cluster {
+            Some(cluster) => {
+                cluster.secret(at.namespace, at.name).await?.map_or(SecretState::Missing, SecretState::of)
+            }
+            None => self.secrets.get(&at.to_string()).cloned().map_or(SecretState::Unseen, SecretState::of),
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! A plan, and the shell script that it prints as.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::Kind;
+use crate::cli::cluster::ClusterArgs;
+use crate::cli::manifests::text_at;
+use crate::cli::output::{Page, Report, Tone, Verdict, command_line, count, plain};
+
+#[derive(Default, Serialize)]
+pub struct Plan {
+    pub migrations: Vec<Migration>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize)]
+pub struct Migration {
+    pub from: String,
+    pub manifest: Value,
+    /// What to know or do before the steps.
+    pub notes: Vec<String>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Serialize)]
+pub struct Skipped {
+    pub from: String,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    pub purpose: &'static str,
+    /// For a POSIX shell.
+    pub commands: Vec<String>,
+}
+
+/// Writes commands for the cluster that the plan was made for.
+pub struct Kubectl(Vec<String>);
+
+impl Kubectl {
+    pub fn new(args: &ClusterArgs) -> Self {
+        let kubeconfig =
+            args.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]);
+        let context = args.context.iter().flat_map(|name| ["--context".into(), name.clone()]);
+        Self(["kubectl".into()].into_iter().chain(kubeconfig).chain(context).collect())
+    }
+
+    pub fn command(&self, namespace: Option<&str>, words: &[&str]) -> String {
+        let namespace = namespace.into_iter().flat_map(|name| ["-n", name]);
+        command_line(self.0.iter().map(String::as_str).chain(namespace).chain(words.iter().copied()))
+    }
+
+    pub fn patch(&self, namespace: Option<&str>, resource: &str, name: &str, patch: Value) -> String {
+        self.command(namespace, &["patch", resource, name, "--type", "merge", "-p", &patch.to_string()])
+    }
+
+    pub fn check_config(&self, manifest: &Value) -> Step {
+        let reference = &manifest["spec"]["providerConfigRef"];
+        let (kind, namespace) = match (text_at(manifest, "/metadata/namespace"), text_at(reference, "/kind"))
+        {
+            (None, _) => (Kind::LegacyConfig, None),
+            (namespace, Some("ProviderConfig")) => (Kind::Config, namespace),
+            _ => (Kind::ClusterConfig, None),
+        };
+        let name = text_at(reference, "/name").unwrap_or("default");
+        Step {
+            purpose: "Make sure that the config exists. Its allow rules must permit the account.",
+            commands: vec![self.command(namespace, &["get", &resource(kind), name])],
+        }
+    }
+
+    pub fn adopt(&self, manifest: &Value) -> Step {
+        let namespace = text_at(manifest, "/metadata/namespace");
+        let kind = resource(if namespace.is_some() { Kind::Key } else { Kind::LegacyKey });
+        let name = text_at(manifest, "/metadata/name").unwrap_or_default();
+        Step {
+            purpose: "Apply the new resource, and wait until it has adopted the key in the Secret.",
+            commands: vec![
+                // The quotes keep the shell out of the text, whose only unindented lines are its four fields.
+                format!("{} <<'EOF'\n{}EOF", self.command(None, &["apply", "-f", "-"]), yaml(manifest)),
+                self.command(
+                    namespace,
+                    &["wait", &kind, name, "--for", "condition=Ready", "--timeout", "5m"],
+                ),
+            ],
+        }
+    }
+}
+
+fn resource(kind: Kind) -> String {
+    format!("{}.{}", kind.plural(), kind.group())
+}
+
+fn yaml(manifest: &Value) -> String {
+    // A block would hold tabs as they are, which a page spells out and a terminal takes for completion.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    serde_saphyr::to_string_with_options(manifest, options).expect("JSON is YAML")
+}
+
+impl Plan {
+    /// Just the manifests, for a repository.
+    pub fn manifests(&self) -> String {
+        let comment = |text: String| format!("# {}\n", plain(&text).replace(['\u{2028}', '\u{2029}'], " "));
+        let skipped =
+            self.skipped.iter().map(|it| comment(format!("Left as it is: {}: {}", it.from, it.reason)));
+        let documents = self.migrations.iter().map(|it| {
+            let head =
+                comment(format!("From {}. Apply it as part of the steps that migrate prints.", it.from));
+            format!("---\n{head}{}", yaml(&it.manifest))
+        });
+        skipped.chain(documents).collect()
+    }
+}
+
+impl Report for Plan {
+    fn write(&self, page: &mut Page) {
+        page.line("#!/bin/sh");
+        page.line(format!(
+            "# {} to take over, {} left as found.",
+            count(self.migrations.len(), "key"),
+            self.skipped.len()
+        ));
+        if !self.migrations.is_empty() {
+            page.line("# Nothing has been changed yet. Read this, then run it with sh: it stops at the first failure.");
+            page.line("set -e");
+        }
+        for Skipped { from, reason } in &self.skipped {
+            page.gap();
+            page.line(Tone::Bad.of(format!("# Left as it is: {from}")));
+            page.line(format!("#   {reason}"));
+        }
+        for migration in &self.migrations {
+            page.heading(format!("# === {}", migration.from));
+            migration.notes.iter().for_each(|note| page.line(Tone::Doubtful.of(format!("# Note: {note}"))));
+            for (index, step) in migration.steps.iter().enumerate() {
+                page.heading(format!("# {}. {}", index + 1, step.purpose));
+                step.commands.iter().flat_map(|command| command.lines()).for_each(|line| page.line(line));
+            }
+        }
+    }
+
+    fn verdict(&self) -> Verdict {
+        if self.skipped.is_empty() { Verdict::Fine } else { Verdict::Findings }
+    }
+}

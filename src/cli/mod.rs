@@ -1,0 +1,64 @@
+//! The command line. With no subcommand it runs the controller.
+
+mod audit;
+mod check;
+mod cluster;
+mod completions;
+mod crds;
+mod inventory;
+mod manifests;
+mod migrate;
+mod output;
+mod run;
+mod sign_in;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::controller::Settings;
+
+/// A Crossplane provider that saves a cloud service-account key before the cloud ever sees it.
+#[derive(Parser)]
+#[command(name = "provider-sakey", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// A subcommand is parsed without the controller's flags. It runs in other people's environments, where a
+/// variable such as `DEBUG` means something else.
+#[derive(Parser)]
+#[command(name = "provider-sakey")]
+struct Tool {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Args),
+    Audit(audit::Args),
+    Migrate(migrate::Args),
+    /// Print the CustomResourceDefinitions
+    Crds(crds::Args),
+    Token(token::Args),
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    if !std::env::args_os().nth(1).is_some_and(|first| first.to_str().is_some_and(Command::has_subcommand)) {
+        return run::run(Cli::parse().settings);
+    }
+    match Tool::parse().command {
+        Command::Check(args) => check::run(args),
+        Command::Audit(args) => audit::run(args),
+        Command::Migrate(args) => migrate::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Crds(args) => crds::run(args),
+        Command::Token(args) => token::run(args),
+    }
+}

@@ -1,0 +1,34 @@
+//! `provider-sakey` with no subcommand: the controller.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::controller::{self, Settings};
+
+pub fn run(settings: Settings) -> ExitCode {
+    // Only our own lines are logged, and no variable changes that: libraries log the bodies that they can't parse.
+    let ours =
+        Targets::new().with_target("provider_sakey", if settings.debug { Level::DEBUG } else { Level::INFO });
+    let lines =
+        tracing_subscriber::fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(ours).init();
+
+    let outcome = tokio::runtime::Runtime::new().map_err(controller::StartError::from).and_then(|runtime| {
+        let outcome = runtime.block_on(controller::run(settings));
+        // A key that is still being generated is of no use to anyone.
+        runtime.shutdown_timeout(Duration::ZERO);
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("provider-sakey: {error}");
+            ExitCode::from(2)
+        }
+    }
+}

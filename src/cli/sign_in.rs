@@ -1,0 +1,210 @@
+//! How `check` and `audit` reach Google.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::manifests;
+use super::output::CannotRun;
+use crate::api::{self, ConfigSpec, CredentialsSource, Kind};
+use crate::cloud::google::{Google, Session};
+use crate::cloud::{Caller, Cloud};
+use crate::controller::ids::ConfigId;
+use crate::key::{SecretBytes, text};
+use crate::lifecycle::{CloudError, ConfigRef, Listing, Place, TargetKind, TargetRef};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Google")]
+pub struct GoogleArgs {
+    /// Sign in with this credentials file or access token, in place of each config's own; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub credentials: Option<PathBuf>,
+
+    /// In place of a config's impersonate
+    #[arg(long, value_name = "EMAIL")]
+    impersonate: Option<String>,
+
+    /// In place of a config's quotaProject
+    #[arg(long, value_name = "PROJECT", value_parser = project)]
+    quota_project: Option<String>,
+
+    /// In place of a config's endpoints.iam
+    #[arg(long, value_name = "URL")]
+    iam_endpoint: Option<String>,
+
+    /// In place of a config's endpoints.iamCredentials
+    #[arg(long, value_name = "URL")]
+    iam_credentials_endpoint: Option<String>,
+
+    /// In place of a config's endpoints.token. A user's refresh token is sent there
+    #[arg(long, value_name = "URL")]
+    token_endpoint: Option<String>,
+
+    /// Judge namespaced configs as a provider that runs with this flag does
+    #[arg(long)]
+    pub trust_namespaced_configs: bool,
+}
+
+fn project(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_project = text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || ".:-".contains(c));
+    is_project.then(|| text.into()).ok_or("give a project's ID or number")
+}
+
+pub struct SignIn<'a> {
+    args: &'a GoogleArgs,
+    google: Google,
+    given: Option<(CredentialsSource, SecretBytes)>,
+    /// Who the given credentials are, before any impersonation.
+    given_identity: Option<String>,
+}
+
+pub struct SignedIn {
+    pub session: Arc<Session>,
+    /// Who the credentials are, before any impersonation, if they say.
+    pub identity: Option<String>,
+}
+
+impl GoogleArgs {
+    /// Reads and checks what the flags name. Nothing is sent.
+    pub fn prepare(&self) -> Result<SignIn<'_>, CannotRun> {
+        self.applied_to(&ConfigSpec::default()).validate(Kind::ClusterConfig, None, true).map_err(
+            |fault| {
+                let flag = match fault.field.as_str() {
+                    "spec.impersonate" => "--impersonate",
+                    "spec.endpoints.iam" => "--iam-endpoint",
+                    "spec.endpoints.iamCredentials" => "--iam-credentials-endpoint",
+                    _ => "--token-endpoint",
+                };
+                CannotRun(format!("{flag} {}", fault.message))
+            },
+        )?;
+        let mut sign_in = SignIn { args: self, google: Google::default(), given: None, given_identity: None };
+        if let Some(path) = &self.credentials {
+            let bytes = manifests::read_file(path, 1)?;
+            let is_token = text::decode(bytes.expose()).is_ok_and(|it| is_access_token(it.expose().trim()));
+            let source = if is_token { CredentialsSource::AccessToken } else { CredentialsSource::Secret };
+            let session =
+                sign_in.google.session("", &bare(source), Some(&bytes), false).map_err(|error| {
+                    CannotRun(error.message.replacen("what was given", &manifests::label(path), 1))
+                })?;
+            sign_in.given_identity = session.principal().map(String::from);
+            sign_in.given = Some((source, bytes));
+        }
+        Ok(sign_in)
+    }
+
+    pub fn applied_to(&self, spec: &ConfigSpec) -> ConfigSpec {
+        // Whoever wrote the config must not get to choose where the user's own credentials go.
+        let endpoints = spec.endpoints.clone().filter(|_| self.credentials.is_none()).unwrap_or_default();
+        ConfigSpec {
+            impersonate: self.impersonate.clone().or(spec.impersonate.clone()),
+            quota_project: self.quota_project.clone().or(spec.quota_project.clone()),
+            endpoints: Some(api::Endpoints {
+                iam: self.iam_endpoint.clone().or(endpoints.iam),
+                iam_credentials: self.iam_credentials_endpoint.clone().or(endpoints.iam_credentials),
+                token: self.token_endpoint.clone().or(endpoints.token),
+                ..endpoints
+            }),
+            ..spec.clone()
+        }
+    }
+
+    /// The flag that must stand in for an API that `spec` has moved. Asking Google's instead could test another
+    /// cloud than the config's.
+    fn lacking_endpoint_flag(&self, spec: &ConfigSpec) -> Option<&'static str> {
+        let (named, google) = (spec.endpoints.as_ref()?, api::Endpoints::default());
+        let impersonates = self.impersonate.is_some() || spec.impersonate.is_some();
+        if named.iam() != google.iam() && self.iam_endpoint.is_none() {
+            return Some("--iam-endpoint");
+        }
+        let is_moved = impersonates && named.iam_credentials() != google.iam_credentials();
+        (is_moved && self.iam_credentials_endpoint.is_none()).then_some("--iam-credentials-endpoint")
+    }
+}
+
+/// One word with a dot in it, like `ya29.…`. JSON, base64 and a path are not, and get advice of their own.
+fn is_access_token(text: &str) -> bool {
+    text.contains('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+fn bare(source: CredentialsSource) -> ConfigSpec {
+    ConfigSpec { credentials: api::Credentials { source, ..Default::default() }, ..Default::default() }
+}
+
+impl SignIn<'_> {
+    pub fn is_given(&self) -> bool {
+        self.given.is_some()
+    }
+
+    /// With the given credentials or else, from the cluster, the config's own. `spec` is `None` for a config that
+    /// was not found, which leaves it to the flags.
+    pub async fn open(
+        &self,
+        id: &ConfigId,
+        spec: Option<&ConfigSpec>,
+        cluster: Option<&Cluster>,
+    ) -> Result<SignedIn, String> {
+        const MEND: &str = "pass --credentials";
+        let default = self.is_given().then(ConfigSpec::default);
+        let spec = spec.or(default.as_ref()).ok_or_else(|| format!("{id} does not exist: {MEND}"))?;
+        spec.validate(id.kind, id.namespace(), self.args.trust_namespaced_configs)
+            .map_err(|fault| format!("{id} is not valid: {fault}"))?;
+        if let Some(flag) = self.args.lacking_endpoint_flag(spec).filter(|_| self.is_given()) {
+            return Err(format!(
+                "{id} names endpoints of its own, and --credentials are never sent to those: pass {flag} with an \
+                 address that you trust"
+            ));
+        }
+        let (mut spec, name) = (self.args.applied_to(spec), id.to_string());
+        if let Some((source, bytes)) = &self.given {
+            spec.credentials = bare(*source).credentials;
+            let session =
+                self.google.session(&name, &spec, Some(bytes), false).map_err(|error| error.message)?;
+            return Ok(SignedIn { session, identity: self.given_identity.clone() });
+        }
+        let source = spec.credentials.source;
+        let in_secret = matches!(source, CredentialsSource::Secret | CredentialsSource::AccessToken);
+        let (Some(cluster), Some(at)) = (cluster, spec.credentials.secret_ref.as_ref().filter(|_| in_secret))
+        else {
+            return Err(format!(
+                "the credentials of {id} ({source:?}) exist only in the provider's Pod: {MEND}"
+            ));
+        };
+        let namespace = id.namespace().or(at.namespace.as_deref()).unwrap_or_default();
+        let secret = cluster.secret(namespace, &at.name).await.map_err(|CannotRun(why)| why)?;
+        let entry = secret.and_then(|secret| secret.data?.remove(&at.key)).ok_or_else(|| {
+            format!(
+                "{id} names the entry {} of the Secret {namespace}/{}, which is missing: create it",
+                at.key, at.name
+            )
+        })?;
+        let bytes = SecretBytes::from(entry.0);
+        let own = ConfigSpec { impersonate: None, ..spec.clone() };
+        let own = self.google.session("", &own, Some(&bytes), false).map_err(|error| error.message)?;
+        // Whoever wrote the Secret must not get to read files or run commands on this machine.
+        let session = self.google.session(&name, &spec, Some(&bytes), true).map_err(|_| {
+            format!(
+                "the credentials of {id} name a file, URL or command, which is not followed from here: {MEND}"
+            )
+        })?;
+        Ok(SignedIn { session, identity: own.principal().map(String::from) })
+    }
+}
+
+/// A target as the cloud has it now.
+pub struct Survey {
+    pub cloud: Arc<dyn Cloud>,
+    pub place: Place,
+    pub listing: Listing,
+}
+
+impl SignedIn {
+    pub async fn survey(&self, kind: TargetKind, spelling: &str) -> Result<Survey, CloudError> {
+        let cloud = self.session.cloud(kind, Caller::default());
+        let target = cloud.resolve(&TargetRef { kind, spelling: spelling.into(), name: None }, None).await?;
+        let config = ConfigRef { kind: String::new(), name: String::new() };
+        let place = Place { target, spelling: spelling.into(), config, federation: None };
+        Ok(Survey { listing: cloud.list(&place).await?, cloud, place })
+    }
+}

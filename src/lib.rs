@@ -1,0 +1,27 @@
+//! A Crossplane provider for cloud service-account keys.
+//!
+//! [`api`] is the library's whole public surface. The other modules are here for the binary, the tests and the
+//! fuzz targets, and promise nothing.
+
+pub mod api;
+
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod cloud;
+#[doc(hidden)]
+pub mod controller;
+#[doc(hidden)]
+pub mod crossplane;
+#[doc(hidden)]
+pub mod key;
+#[doc(hidden)]
+pub mod lifecycle;
+#[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
+pub mod permissions;
+#[doc(hidden)]
+pub mod publish;
+#[doc(hidden)]
+pub mod retry;

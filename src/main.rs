@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    provider_sakey::cli::main()
+}
