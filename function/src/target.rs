@@ -1,0 +1,98 @@
+//! Where a value goes in a desired resource, and how it is encoded there.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use crate::field_path::{FieldPath, Segment, ShapeError};
+
+const DATA: &str = "data";
+const STRING_DATA: &str = "stringData";
+
+pub enum Target {
+    SecretEntry { key: String, as_text: bool },
+    Fields(Vec<FieldPath>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "it is not a Secret's data or stringData, so whoever can read this resource would see the value; \
+         set policy.allowNonSecretTarget to accept that"
+    )]
+    NotASecret,
+    #[error("name one entry, in letters, digits, -, _ and ., like data.password or data[key.json]")]
+    NotAnEntry,
+    #[error("the value is binary, and this field holds text; add a ToBase64 transform")]
+    NotText,
+    #[error(transparent)]
+    Shape(#[from] ShapeError),
+}
+
+impl Target {
+    /// Needs no value, so a target is refused even while its source is missing.
+    pub fn find(path: &FieldPath, desired: &Value, allow_non_secret: bool) -> Result<Self, Error> {
+        let is_secret = desired["apiVersion"] == "v1" && desired["kind"] == "Secret";
+        let target = match path.segments() {
+            [Segment::Field(map), rest @ ..] if is_secret && (map == DATA || map == STRING_DATA) => {
+                match rest {
+                    [Segment::Field(key)] if is_entry_name(key) => {
+                        Self::SecretEntry { key: key.clone(), as_text: map == STRING_DATA }
+                    }
+                    _ => return Err(Error::NotAnEntry),
+                }
+            }
+            _ if allow_non_secret => Self::Fields(path.expand(desired)?),
+            _ => return Err(Error::NotASecret),
+        };
+        // A trial, to find a path that runs through something of the wrong shape.
+        target.write(&mut desired.clone(), b"")?;
+        Ok(target)
+    }
+
+    pub fn write(&self, desired: &mut Value, value: &[u8]) -> Result<(), Error> {
+        match (self, str::from_utf8(value)) {
+            (Self::SecretEntry { key, as_text: true }, Ok(text)) => {
+                set_entry(desired, STRING_DATA, key, text.into())
+            }
+            // `stringData` can't carry binary, and ends up in `data` anyway.
+            (Self::SecretEntry { key, .. }, _) => {
+                set_entry(desired, DATA, key, BASE64_STANDARD.encode(value).into())
+            }
+            (Self::Fields(paths), Ok(text)) => {
+                Ok(paths.iter().try_for_each(|path| path.set(desired, text.into()))?)
+            }
+            (Self::Fields(_), Err(_)) => Err(Error::NotText),
+        }
+    }
+
+    /// Asks again for what the resource holds now. Crossplane would remove a field that was left out.
+    pub fn keep(&self, desired: &mut Value, observed: &Value) -> Result<(), Error> {
+        match self {
+            Self::SecretEntry { key, .. } => {
+                // The API server never returns `stringData`.
+                let held =
+                    observed[DATA][key].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+                held.map_or(Ok(()), |value| self.write(desired, &value))
+            }
+            Self::Fields(paths) => {
+                let mut held = paths.iter().filter_map(|path| Some((path, path.get(observed)?)));
+                Ok(held.try_for_each(|(path, value)| path.set(desired, value.clone()))?)
+            }
+        }
+    }
+}
+
+fn set_entry(secret: &mut Value, map: &str, key: &str, value: Value) -> Result<(), Error> {
+    // A placeholder left in `stringData` would win over `data`.
+    for either in [DATA, STRING_DATA] {
+        if let Some(entries) = secret.get_mut(either).and_then(Value::as_object_mut) {
+            entries.remove(key);
+        }
+    }
+    Ok(FieldPath::of_fields(&[map, key]).set(secret, value)?)
+}
+
+fn is_entry_name(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
