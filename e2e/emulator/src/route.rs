@@ -1,0 +1,138 @@
+//! Which API method a URL stands for.
+
+use percent_encoding::percent_decode_str;
+
+/// A method that the emulator serves. Faults and the request log are keyed by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Method {
+    /// `serviceAccounts.get`
+    GetAccount,
+    /// `serviceAccounts.keys.upload`
+    Upload,
+    /// `serviceAccounts.keys.create`
+    Create,
+    /// `serviceAccounts.keys.get`
+    Get,
+    /// `serviceAccounts.keys.list`
+    List,
+    /// `serviceAccounts.keys.delete`
+    Delete,
+    /// `serviceAccounts.keys.disable`
+    Disable,
+    /// `serviceAccounts.keys.enable`
+    Enable,
+    /// An account's public certificates.
+    PublicCertificates,
+    /// The JWT-bearer exchange at the token endpoint. Its target is the JWT's issuer.
+    Token,
+    /// `testIamPermissions` on an account, a project or a pool.
+    TestPermissions,
+    /// `workloadIdentityPools.providers.get`
+    GetProvider,
+    /// `workloadIdentityPools.providers.patch`
+    PatchProvider,
+    /// `workloadIdentityPools.providers.operations.get`
+    GetOperation,
+    /// The token exchange at STS. Its target is the provider that the audience names.
+    Sts,
+    /// `generateAccessToken` of IAM Credentials.
+    GenerateAccessToken,
+    /// Anything on the metadata server.
+    Metadata,
+    /// A URL that the emulator doesn't serve.
+    Unknown,
+}
+
+impl Method {
+    /// Whether the method changes keys.
+    pub fn is_write(self) -> bool {
+        use Method::*;
+        matches!(self, Upload | Create | Delete | Disable | Enable | PatchProvider)
+    }
+}
+
+/// The resource in a URL, as the caller spelt it.
+#[derive(Clone, Debug)]
+pub(crate) enum Resource {
+    None,
+    Project(String),
+    Account { project: String, account: String },
+    Pool(String),
+    Provider(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    pub method: Method,
+    pub resource: Resource,
+    /// The key or operation below the resource, or the path on the metadata server.
+    pub child: Option<String>,
+}
+
+impl Route {
+    pub fn parse(verb: &str, path: &str) -> Self {
+        let (path, action) = match path.rsplit_once(':') {
+            Some((path, action)) if action.chars().all(|c| c.is_ascii_alphabetic()) => (path, action),
+            _ => (path, ""),
+        };
+        let decoded: Vec<_> =
+            path.split('/').skip(1).map(|s| percent_decode_str(s).decode_utf8_lossy()).collect();
+        let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+        Self::known(verb, &segments, action).unwrap_or(Self::new(Method::Unknown, Resource::None, None))
+    }
+
+    fn new(method: Method, resource: Resource, child: Option<&str>) -> Self {
+        Self { method, resource, child: child.map(str::to_owned) }
+    }
+
+    fn known(verb: &str, segments: &[&str], action: &str) -> Option<Self> {
+        let account = |project: &str, account: &str| Resource::Account {
+            project: project.into(),
+            account: account.into(),
+        };
+        Some(match (verb, segments, action) {
+            ("POST", ["token"], "") => Self::new(Method::Token, Resource::None, None),
+            ("POST", ["v1", "token"], "") => Self::new(Method::Sts, Resource::None, None),
+            ("GET", [""], "") => Self::new(Method::Metadata, Resource::None, Some("")),
+            ("GET", ["computeMetadata", "v1", rest @ ..], "") => {
+                Self::new(Method::Metadata, Resource::None, Some(&rest.join("/")))
+            }
+            ("GET", ["service_accounts" | "robot", "v1", "metadata", "x509", email], "") => {
+                Self::new(Method::PublicCertificates, account("-", email), None)
+            }
+            ("POST", ["v1", "projects", project], "testIamPermissions") => {
+                Self::new(Method::TestPermissions, Resource::Project((*project).into()), None)
+            }
+            (_, ["v1", "projects", project, "serviceAccounts", name, rest @ ..], _) => {
+                let method = match (verb, rest, action) {
+                    ("GET", [], "") => Method::GetAccount,
+                    ("POST", [], "testIamPermissions") => Method::TestPermissions,
+                    ("POST", [], "generateAccessToken") => Method::GenerateAccessToken,
+                    ("POST", ["keys"], "upload") => Method::Upload,
+                    ("POST", ["keys"], "") => Method::Create,
+                    ("GET", ["keys"], "") => Method::List,
+                    ("GET", ["keys", _], "") => Method::Get,
+                    ("DELETE", ["keys", _], "") => Method::Delete,
+                    ("POST", ["keys", _], "disable") => Method::Disable,
+                    ("POST", ["keys", _], "enable") => Method::Enable,
+                    _ => return None,
+                };
+                Self::new(method, account(project, name), rest.get(1).copied())
+            }
+            (_, ["v1", "projects", _, "locations", "global", "workloadIdentityPools", _, rest @ ..], _) => {
+                let method = match (verb, rest, action) {
+                    ("POST", [], "testIamPermissions") => {
+                        let pool = Resource::Pool(segments[1..].join("/"));
+                        return Some(Self::new(Method::TestPermissions, pool, None));
+                    }
+                    ("GET", ["providers", _], "") => Method::GetProvider,
+                    ("PATCH", ["providers", _], "") => Method::PatchProvider,
+                    ("GET", ["providers", _, "operations", _], "") => Method::GetOperation,
+                    _ => return None,
+                };
+                Self::new(method, Resource::Provider(segments[1..9].join("/")), rest.get(3).copied())
+            }
+            _ => return None,
+        })
+    }
+}
