@@ -1,0 +1,77 @@
+//! What `make demo` and `make lab` run.
+
+mod demo;
+
+use std::time::Duration;
+
+use clap::Parser;
+use e2e::World;
+use e2e::examples::Example;
+use e2e::host::programs::{built, installed};
+use e2e::provider::Launch;
+
+/// A local control plane with the provider and an emulator of Google Cloud.
+#[derive(Parser)]
+enum Command {
+    /// Make, use and rotate a key, and survive a crash.
+    Demo,
+    /// Keep the lab running until Ctrl-C.
+    Up,
+}
+
+#[tokio::main]
+async fn main() {
+    match Command::parse() {
+        Command::Demo => demo::run().await,
+        Command::Up => up().await,
+    }
+}
+
+async fn start() -> World {
+    installed("base", "kubectl");
+    println!("Starting etcd, kube-apiserver, kube-controller-manager and the provider, all on 127.0.0.1.");
+    println!("Google Cloud is emulated. Two waits are shortened: --poll from 1m to 1s, and");
+    println!("--consistency-window from 5m to 2s.");
+    let quiet = |launch: Launch| launch.without("--debug");
+    World::builder().whole_cluster().unproxied().provider(quiet).start().await
+}
+
+async fn up() {
+    let world = start().await;
+    world.google.configure(|google| (google.create_accounts, google.forget_requests) = (true, true));
+    Example::read("provider-config.yaml").apply(&world).await;
+    Example::read("federation/provider-config.yaml").apply(&world).await;
+    // A pool provider has an issuer, so it can't come into being just by being named, as an account does.
+    Example::read("federation/key.yaml").provide_for(&world).await;
+
+    // A folder of its own, so that the user's PATH gains these two and not the lab's Python.
+    let bin = e2e::host::scratch_dir("bin");
+    std::os::unix::fs::symlink(installed("base", "kubectl"), bin.join("kubectl")).expect("a link to kubectl");
+    std::os::unix::fs::symlink(built("provider-sakey"), bin.join("provider-sakey"))
+        .expect("a link to the provider");
+    println!(
+        "\nThe lab is up, with the configs of examples/ and examples/federation/ applied. In another terminal:\n\n\
+         export KUBECONFIG='{}'\n\
+         export PATH='{}':\"$PATH\"\n\
+         kubectl apply -f examples/key.yaml -f examples/federation/key.yaml\n\
+         kubectl get managed -A\n\n\
+         Google emulator   {} (an account exists once it is named)\n\
+         Provider metrics  http://{}/metrics\n\
+         Provider log      {}\n\n\
+         Ctrl-C stops the lab and removes its files.",
+        world.cluster.kubeconfig.display(),
+        bin.display(),
+        world.google.url(),
+        world.provider.address,
+        world.provider.log_file.display(),
+    );
+
+    let provider = world.provider.process();
+    tokio::select! {
+        _ = tokio::signal::ctrl_c() => println!("\nStopped."),
+        Some(status) = e2e::wait::poll(Duration::MAX, async || provider.exit_status()) => {
+            eprintln!("The provider ended with {status}:\n{}", provider.log_tail());
+            std::process::exit(1);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Programs that use a published key.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use base64::prelude::*;
+use rcgen::SigningKey;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::host::programs::{in_repository, python};
+use crate::host::{Output, http_client};
+use crate::kubernetes::{Client, Ref};
+use crate::wait::{self, PATIENCE};
+
+/// Logs in with Google's own Python library, from a credentials file of any kind. Prints the token.
+pub async fn google_auth_login(credentials: &[u8]) -> Output {
+    python(&[&in_repository("e2e/python/login.py").to_string_lossy()], credentials).await
+}
+
+/// Trades a service account's credentials file for an access token. Far cheaper than starting Python.
+pub async fn login(credentials: &[u8]) -> anyhow::Result<String> {
+    login_with(&http_client(), &serde_json::from_slice(credentials)?).await
+}
+
+async fn login_with(http: &reqwest::Client, file: &Value) -> anyhow::Result<String> {
+    let field =
+        |name: &str| file[name].as_str().with_context(|| format!("the credentials file has no {name}"));
+    let token_uri = reqwest::Url::parse(field("token_uri")?)?;
+    ensure!(token_uri.host_str() == Some("127.0.0.1"), "{token_uri} is not in the lab");
+
+    let now = jiff::Timestamp::now().as_second();
+    let header = json!({"alg": "RS256", "typ": "JWT", "kid": field("private_key_id")?});
+    let claims = json!({
+        "iss": field("client_email")?,
+        "aud": token_uri.as_str(),
+        "scope": "https://www.googleapis.com/auth/cloud-platform",
+        "iat": now,
+        "exp": now + 600,
+    });
+    let signed = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let signature = rcgen::KeyPair::from_pem(field("private_key")?)?.sign(signed.as_bytes())?;
+    let assertion = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature));
+
+    let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
+    let reply: Value = http.post(token_uri).form(&form).timeout(PATIENCE).send().await?.json().await?;
+    let token = reply["access_token"].as_str().map(str::to_owned);
+    token.with_context(|| format!("key {} was refused: {reply}", file["private_key_id"]))
+}
+
+/// What a [`Consumer`] has seen.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub logins: usize,
+    pub failures: Vec<String>,
+    /// The keys that it logged in with, in order. A key that came back is listed again.
+    pub key_ids: Vec<String>,
+}
+
+/// Reads a credentials file and logs in with it, ten times a second, until it is stopped or dropped.
+pub struct Consumer {
+    tally: Arc<Mutex<Tally>>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Consumer {
+    /// Reads one entry of a Secret. A missing Secret or entry counts as a failure.
+    pub fn of_secret(client: &Client, secret: &Ref, entry: &str) -> Consumer {
+        let (client, secret, entry) = (client.clone(), secret.clone(), entry.to_owned());
+        Consumer::start(move || {
+            let (client, secret, entry) = (client.clone(), secret.clone(), entry.clone());
+            async move { client.find(&secret).await?.entries().remove(&entry) }
+        })
+    }
+
+    /// Reads from anywhere. `None` counts as a failure.
+    pub fn start<Read>(mut read: impl FnMut() -> Read + Send + 'static) -> Consumer
+    where
+        Read: Future<Output = Option<Vec<u8>>> + Send,
+    {
+        let tally = Arc::<Mutex<Tally>>::default();
+        let record = tally.clone();
+        let task = tokio::spawn(async move {
+            let http = http_client();
+            loop {
+                let outcome = attempt(&http, read().await).await;
+                record.lock().unwrap().note(outcome);
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        });
+        Consumer { tally, task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn tally(&self) -> Tally {
+        assert!(!self.task.is_finished(), "the consumer crashed");
+        self.tally.lock().unwrap().clone()
+    }
+
+    /// Waits until it has logged in with this key.
+    pub async fn until_it_uses(&self, key_id: &str) {
+        let used =
+            wait::poll(PATIENCE, async || self.tally().key_ids.iter().any(|id| id == key_id).then_some(()));
+        assert!(used.await.is_some(), "the consumer never used {key_id}: {:?}", self.tally());
+    }
+
+    pub fn stop(self) -> Tally {
+        self.tally()
+    }
+}
+
+impl Tally {
+    fn note(&mut self, outcome: anyhow::Result<String>) {
+        match outcome {
+            Ok(key_id) => {
+                self.logins += 1;
+                if self.key_ids.last() != Some(&key_id) {
+                    self.key_ids.push(key_id);
+                }
+            }
+            Err(error) => self.failures.push(format!("{}: {error:#}", jiff::Timestamp::now())),
+        }
+    }
+}
+
+/// Returns the ID of the key that logged in.
+async fn attempt(http: &reqwest::Client, credentials: Option<Vec<u8>>) -> anyhow::Result<String> {
+    let file: Value = serde_json::from_slice(&credentials.context("there is no credentials file")?)?;
+    login_with(http, &file).await?;
+    Ok(file["private_key_id"].as_str().unwrap_or_default().to_owned())
+}

@@ -1,0 +1,193 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback. There is no kubelet, so no Pod runs.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::*;
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::{Client, rbac, yaml_documents};
+use crate::host::programs::{in_repository, installed};
+use crate::host::{Output, Pki, Process, command, free_port, run, scratch_dir};
+
+/// A control plane. It belongs to no async runtime, so tests can share one. Dropping it stops it.
+pub struct Cluster {
+    /// Like `https://127.0.0.1:12345`.
+    pub server: String,
+    pub admin_token: String,
+    /// The administrator's kubeconfig file.
+    pub kubeconfig: PathBuf,
+    folder: PathBuf,
+    port: u16,
+    etcd_url: String,
+    api_server: Mutex<Option<Arc<Process>>>,
+    others: Vec<Process>,
+}
+
+impl Cluster {
+    /// The cluster that all tests of this process share, with the provider's CRDs and role.
+    pub async fn shared() -> Arc<Cluster> {
+        static SHARED: OnceCell<Arc<Cluster>> = OnceCell::const_new();
+        SHARED.get_or_init(Cluster::start).await.clone()
+    }
+
+    /// A second shared cluster, with nothing installed: where a remote store writes.
+    pub async fn shared_remote() -> Arc<Cluster> {
+        static REMOTE: OnceCell<Arc<Cluster>> = OnceCell::const_new();
+        REMOTE.get_or_init(Cluster::start_bare).await.clone()
+    }
+
+    /// A cluster of the caller's own, with the provider's CRDs and role.
+    pub async fn start() -> Arc<Cluster> {
+        let cluster = Cluster::start_storage_and_api().await;
+        // The garbage collector looks for new kinds only every 30 s, so ours go in before it starts.
+        cluster.install_provider_api().await;
+        cluster.with_controllers()
+    }
+
+    /// A cluster of the caller's own, with nothing installed.
+    pub async fn start_bare() -> Arc<Cluster> {
+        Cluster::start_storage_and_api().await.with_controllers()
+    }
+
+    /// An administrator's client, for the calling runtime.
+    pub fn client(&self) -> Client {
+        Client::new(&self.server, &self.admin_token)
+    }
+
+    /// Runs `kubectl` as the administrator.
+    pub async fn kubectl(&self, arguments: &[&str], stdin: &[u8]) -> Output {
+        let mut kubectl = command(installed("base", "kubectl"));
+        kubectl.env("KUBECONFIG", &self.kubeconfig).args(arguments);
+        run(kubectl, stdin).await
+    }
+
+    /// Kills the API server and starts it again. Not for a shared cluster.
+    pub async fn restart_api_server(&self) {
+        if let Some(old) = self.api_server.lock().unwrap().take() {
+            old.kill();
+        }
+        let process =
+            Arc::new(Process::spawn(self.api_server_command(), &self.folder.join("kube-apiserver.log")));
+        *self.api_server.lock().unwrap() = Some(process.clone());
+        let client = self.client();
+        process.until_ready(async move || client.request(Method::GET, "/readyz", None).await.is_ok()).await;
+    }
+
+    async fn start_storage_and_api() -> Cluster {
+        let folder = scratch_dir("cluster");
+        let port = free_port();
+        let server = format!("https://127.0.0.1:{port}");
+        let admin_token = format!("{:032x}", rand::random::<u128>());
+        let signing_key = rcgen::KeyPair::generate().expect("a key for ServiceAccount tokens");
+        for (name, content) in [
+            ("tokens.csv", format!("{admin_token},admin,admin,system:masters\n")),
+            ("signing.key", signing_key.serialize_pem()),
+            ("signing.pub", signing_key.public_key_pem()),
+            ("kubeconfig", kubeconfig(&server, &admin_token).to_string()),
+        ] {
+            std::fs::write(folder.join(name), content).expect("a scratch file");
+        }
+
+        let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = command(installed("base", "etcd"));
+        etcd.current_dir(&folder).args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]);
+        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
+        etcd.arg(format!("--initial-cluster=default={peer_url}"));
+        // etcd 3.4 refuses to start on ARM without this.
+        etcd.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
+        let etcd = Process::spawn(etcd, &folder.join("etcd.log"));
+        let (http, health) = (crate::host::http_client(), format!("{etcd_url}/health"));
+        etcd.until_ready(async move || http.get(&health).send().await.is_ok()).await;
+
+        let cluster = Cluster {
+            server,
+            admin_token,
+            kubeconfig: folder.join("kubeconfig"),
+            folder,
+            port,
+            etcd_url,
+            api_server: Mutex::default(),
+            others: vec![etcd],
+        };
+        cluster.restart_api_server().await;
+        cluster
+    }
+
+    fn api_server_command(&self) -> Command {
+        let pki = Pki::shared();
+        let mut server = command(installed("base", "kube-apiserver"));
+        server.current_dir(&self.folder);
+        server.args(["--etcd-servers", &self.etcd_url, "--secure-port", &self.port.to_string()]);
+        server
+            .arg("--tls-cert-file")
+            .arg(&pki.certificate_file)
+            .arg("--tls-private-key-file")
+            .arg(&pki.key_file);
+        server.arg("--client-ca-file").arg(&pki.ca_file);
+        server.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--authorization-mode=RBAC",
+            "--token-auth-file=tokens.csv",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=signing.pub",
+            "--service-account-signing-key-file=signing.key",
+            // etcd 3.4 can't serve streaming lists.
+            "--feature-gates=WatchList=false",
+            "--profiling=false",
+        ]);
+        server
+    }
+
+    async fn install_provider_api(&self) {
+        let files = std::fs::read_dir(in_repository("crds")).expect("crds/ exists: run `make crds`");
+        let crds: Vec<Value> = files
+            .map(|file| file.expect("a file in crds/").path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
+            .flat_map(|path| yaml_documents(&std::fs::read_to_string(path).expect("a readable CRD")))
+            .filter(|document| document["kind"] == "CustomResourceDefinition")
+            .collect();
+        let client = self.client();
+        for crd in &crds {
+            client.apply(crd).await;
+        }
+        client.apply(&rbac::provider_role(&crds)).await;
+        self.kubectl(&["wait", "--for=condition=Established", "--timeout=80s", "crd", "--all"], b"")
+            .await
+            .success();
+    }
+
+    fn with_controllers(mut self) -> Arc<Cluster> {
+        let mut manager = command(installed("base", "kube-controller-manager"));
+        manager.arg("--kubeconfig").arg(&self.kubeconfig).args([
+            "--controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+            "--feature-gates=WatchListClient=false",
+        ]);
+        self.others.push(Process::spawn(manager, &self.folder.join("kube-controller-manager.log")));
+        Arc::new(self)
+    }
+}
+
+/// A kubeconfig for a server of the lab, or a proxy in front of one.
+pub fn kubeconfig(server: &str, token: &str) -> Value {
+    let authority = BASE64_STANDARD.encode(&Pki::shared().ca_pem);
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": "lab", "user": {"token": token}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "current-context": "lab",
+    })
+}

@@ -1,0 +1,223 @@
+//! A store behind a proxy, and a second way to its server that doesn't use the provider's code.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::prelude::*;
+use e2e::kubernetes::{Client, kubeconfig};
+use e2e::prelude::*;
+use provider_sakey::key::SecretString;
+use provider_sakey::lifecycle::{Address, Owner};
+use provider_sakey::publish::{Change, Error, Removal, Snapshot, Store, StoreSecrets, Stores, TokenSource};
+
+pub const KEYRING_NAMESPACE: &str = "default";
+
+pub enum Server {
+    Kubernetes(Client),
+    Vault(Box<Vault>),
+}
+
+pub struct Bed {
+    pub store: Arc<dyn Store>,
+    pub proxy: Proxy,
+    pub server: Server,
+    /// The secret `app`, in the store's default scope.
+    pub at: Address,
+}
+
+/// A secret, as its consumers see it.
+#[derive(Debug, PartialEq)]
+pub struct Seen {
+    pub entries: BTreeMap<String, String>,
+    pub labels: Value,
+}
+
+impl Bed {
+    pub async fn this_cluster() -> Bed {
+        let cluster = Cluster::shared().await;
+        let (proxy, at) = (Proxy::start(&cluster.server).await, new_address());
+        cluster.client().create_namespace(&at.scope).await;
+        let spec = json!({"defaultScope": at.scope, "kubernetes": {}});
+        let stores = stores(&proxy.url, &cluster.admin_token).await;
+        let store = open(&stores, spec, StoreSecrets::default()).unwrap();
+        Bed { store, proxy, server: Server::Kubernetes(cluster.client()), at }
+    }
+
+    pub async fn remote_cluster() -> Bed {
+        let cluster = Cluster::shared_remote().await;
+        let (proxy, at) = (Proxy::start(&cluster.server).await, new_address());
+        cluster.client().create_namespace(&at.scope).await;
+        let file = kubeconfig(&proxy.url, &cluster.admin_token).to_string();
+        let store = open_remote(json!({"defaultScope": at.scope}), file).await.unwrap();
+        Bed { store, proxy, server: Server::Kubernetes(cluster.client()), at }
+    }
+
+    pub async fn vault() -> Bed {
+        let vault = Vault::start().await;
+        let (proxy, at) = (Proxy::start(&vault.url).await, new_address());
+        let spec = json!({"defaultScope": at.scope, "vault": {"server": proxy.url}});
+        let store = open_vault(spec, &writer_token(&vault, json!({})).await, None).await.unwrap();
+        Bed { store, proxy, server: Server::Vault(Box::new(vault)), at }
+    }
+
+    pub async fn read(&self) -> Snapshot {
+        self.store.read(&self.at).await.unwrap()
+    }
+
+    /// Reads, then writes.
+    pub async fn write(&self, change: &Change) -> Snapshot {
+        self.store.write(&self.at, &self.read().await, change).await.unwrap().snapshot
+    }
+
+    /// Reads, then deletes.
+    pub async fn delete(&self, entries: Option<&[&str]>) -> Snapshot {
+        self.store.delete(&self.at, &self.read().await, &removal(entries)).await.unwrap()
+    }
+
+    /// The requests that could have changed a secret.
+    pub fn writes(&self) -> Match {
+        Match::writes().path(&self.at.scope)
+    }
+
+    pub fn secret_ref(&self) -> Ref {
+        Ref::secret(&self.at.scope, &self.at.name)
+    }
+
+    pub fn vault_path(&self, api: &str) -> String {
+        format!("secret/{api}/{}/{}", self.at.scope, self.at.name)
+    }
+
+    pub async fn seen(&self) -> Option<Seen> {
+        match &self.server {
+            Server::Kubernetes(kube) => kube.find(&self.secret_ref()).await.map(|secret| Seen {
+                entries: secret
+                    .entries()
+                    .into_keys()
+                    .map(|name| (name.clone(), secret.text(&name)))
+                    .collect(),
+                labels: secret["metadata"]["labels"].clone(),
+            }),
+            Server::Vault(vault) => vault.read(&self.vault_path("data")).await.map(|secret| {
+                let mut entries: BTreeMap<String, String> =
+                    serde_json::from_value(secret["data"].clone()).unwrap();
+                entries.retain(|name, _| !name.starts_with("sakey.crossplane.io/"));
+                Seen { entries, labels: secret["metadata"]["custom_metadata"].clone() }
+            }),
+        }
+    }
+
+    /// The entries, as `name=value name=value`.
+    pub async fn entries(&self) -> String {
+        let entries = self.seen().await.expect("the secret exists").entries;
+        Vec::from_iter(entries.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")
+    }
+
+    /// Someone else sets an entry, in a secret that exists.
+    pub async fn meddle_with_entry(&self, name: &str, value: &str) {
+        match &self.server {
+            Server::Kubernetes(kube) => {
+                kube.patch(&self.secret_ref(), json!({"data": {name: BASE64_STANDARD.encode(value)}})).await;
+            }
+            Server::Vault(vault) => {
+                let data = vault.read(&self.vault_path("data")).await.unwrap()["data"].take();
+                vault
+                    .write(&self.vault_path("data"), json!({"data": merged(data, json!({name: value}))}))
+                    .await;
+            }
+        }
+    }
+
+    /// Someone else sets a label, in a secret that exists.
+    pub async fn meddle_with_label(&self, name: &str, value: &str) {
+        let label = json!({name: value});
+        match &self.server {
+            Server::Kubernetes(kube) => {
+                kube.patch(&self.secret_ref(), json!({"metadata": {"labels": label}})).await;
+            }
+            Server::Vault(vault) => {
+                let labels = merged(self.seen().await.unwrap().labels, label);
+                vault.write(&self.vault_path("metadata"), json!({"custom_metadata": labels})).await;
+            }
+        }
+    }
+}
+
+pub fn new_address() -> Address {
+    Address {
+        store: Some("test".into()),
+        scope: format!("s{:08x}", rand::random::<u32>()),
+        name: "app".into(),
+    }
+}
+
+pub fn owner(name: &str) -> Owner {
+    Owner { group: "sakey.m.crossplane.io".into(), namespace: "team".into(), name: name.into() }
+}
+
+pub fn change(entries: &[(&str, &str)]) -> Change {
+    let entries = entries.iter().map(|(name, value)| (name.to_string(), (*value).into())).collect();
+    Change { entries, ..Change::by(owner("app")) }
+}
+
+pub fn removal(entries: Option<&[&str]>) -> Removal {
+    let entries = entries.map(|names| names.iter().map(ToString::to_string).collect());
+    Removal { owner: owner("app"), entries, labels: Vec::new(), annotations: Vec::new() }
+}
+
+#[track_caller]
+pub fn assert_fails<T>(outcome: Result<T, Error>, part: &str) {
+    match outcome {
+        Err(Error::Failed(message)) => assert!(message.contains(part), "{message:?} lacks {part:?}"),
+        other => panic!("expected a failure with {part:?}, got {:?}", other.map(drop)),
+    }
+}
+
+/// The stores of a provider that reaches its own cluster at `server`, with `token`.
+pub async fn stores(server: &str, token: &str) -> Stores {
+    let file = serde_json::from_value(kubeconfig(server, token)).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+    config.default_retry = false;
+    config.proxy_url = None;
+    Stores::new(config.clone().try_into().unwrap(), &config, KEYRING_NAMESPACE)
+}
+
+pub async fn stores_with_no_cluster() -> Stores {
+    stores(&format!("https://{}", e2e::host::dead_end()), "unused").await
+}
+
+pub fn open(stores: &Stores, spec: Value, secrets: StoreSecrets) -> Result<Arc<dyn Store>, Error> {
+    let spec = serde_json::from_value(merged(spec, json!({"name": "test"}))).unwrap();
+    stores.open("config/test", &spec, secrets, Arc::new(Token("unused")))
+}
+
+pub fn secret_ref() -> Value {
+    json!({"namespace": "any", "name": "any", "key": "any"})
+}
+
+pub async fn open_remote(spec: Value, file: impl AsRef<[u8]>) -> Result<Arc<dyn Store>, Error> {
+    let spec = merged(json!({"kubernetes": {"auth": {"secretRef": secret_ref()}}}), spec);
+    let secrets = StoreSecrets { kubeconfig: Some(file.as_ref().into()), ..StoreSecrets::default() };
+    open(&stores_with_no_cluster().await, spec, secrets)
+}
+
+pub async fn open_vault(spec: Value, token: &str, ca: Option<&str>) -> Result<Arc<dyn Store>, Error> {
+    let vault = json!({"auth": {"token": {"secretRef": secret_ref()}}, "caBundleSecretRef": ca.map(|_| secret_ref())});
+    let secrets = StoreSecrets { token: Some(token.into()), ca_bundle: ca.map(Into::into), kubeconfig: None };
+    open(&stores_with_no_cluster().await, merged(spec, json!({"vault": vault})), secrets)
+}
+
+/// A token with the policy that the manual gives, widened to every scope.
+pub async fn writer_token(vault: &Vault, settings: Value) -> String {
+    vault.add_writer_policy("*").await;
+    vault.writer_token(settings).await
+}
+
+pub struct Token(pub &'static str);
+
+#[async_trait]
+impl TokenSource for Token {
+    async fn token(&self) -> Result<SecretString, String> {
+        Ok(self.0.into())
+    }
+}
