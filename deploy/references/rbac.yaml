@@ -1,0 +1,19 @@
+# Lets serviceAccountRef and serviceAccountSelector read provider-upjet-gcp's ServiceAccounts. A Crossplane
+# package can't hold a ClusterRole. Add a rule for any other kind that your references name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: provider-sakey-references
+rules:
+- apiGroups: [cloudplatform.gcp.m.upbound.io, cloudplatform.gcp.upbound.io]
+  resources: [serviceaccounts]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: provider-sakey-references
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: provider-sakey-references}
+subjects:
+# Both deploy/ and deploy/crossplane/ give the provider this name.
+- {kind: ServiceAccount, namespace: crossplane-system, name: provider-sakey}

@@ -1,0 +1,49 @@
+# Building the packages, and the checks of every way to install them. See docs/packaging.md.
+
+.PHONY: xpkg test-xpkg test-crossplane test-image test-install
+
+DIST ?= dist
+CROSSPLANE_CLI ?= $$(e2e/packaging/go-program.sh crossplane)
+# Each is a Linux binary, or a .tar from `docker save`. One that isn't given is built here.
+PROVIDER_RUNTIME ?=
+FUNCTION_RUNTIME ?=
+# The checks that need release builds share them here.
+RELEASE_DIR ?= $(CURDIR)/target/packaging
+
+# $(call xpkg,NAME,RUNTIME,MANIFESTS)
+define xpkg
+$(if $(2),,cargo build --release --locked --package $(1))
+cli="$(CROSSPLANE_CLI)" && python3 package/xpkg.py --cli "$$cli" --output "$(DIST)/$(1).xpkg" \
+	--runtime "$(or $(2),$(BIN)/../release/$(1))" $(3)
+endef
+
+xpkg: ## Build both Crossplane packages into dist/, with no Docker daemon
+	$(call xpkg,provider-sakey,$(PROVIDER_RUNTIME),package/provider/*.yaml crds/*.yaml)
+	$(call xpkg,function-connection-secret,$(FUNCTION_RUNTIME),package/function/*.yaml)
+
+PACKAGING_TESTS = env SAKEY_BIN_DIR="$(BIN)" cargo test --workspace --locked --test packaging -- --ignored --test-threads 1
+# Nothing can be downloaded once a test is cut off from the network.
+define install-packaging-tools
+@$(INSTALL) base test >/dev/null
+@e2e/packaging/go-program.sh crossplane >/dev/null
+@e2e/packaging/go-program.sh crane >/dev/null
+@cargo fetch --locked --quiet
+endef
+
+test-xpkg: build ## Build the packages, push them to a local registry, and run what is in them
+	$(install-packaging-tools)
+	$(PACKAGING_TESTS) xpkg::
+
+test-crossplane: build ## Install the packages in real Crossplane, which you supply: see docs/packaging.md
+	$(foreach name,CROSSPLANE_V2 CROSSPLANE_V1 PATCH_AND_TRANSFORM,\
+		$(if $($(name)),,$(error $(name) is not set. See docs/packaging.md)))
+	$(install-packaging-tools)
+	e2e/packaging/isolated.sh $(PACKAGING_TESTS) crossplane::$(ONLY)
+
+test-image: build ## Build the Dockerfile with buildah, as root, and run its images
+	$(install-packaging-tools)
+	e2e/packaging/build-images.sh "$(RELEASE_DIR)"
+	RELEASE_DIR="$(RELEASE_DIR)" e2e/packaging/isolated.sh $(PACKAGING_TESTS) dockerfile::
+
+test-install: build ## Install with cargo, from git and from the crate, and make a key with each
+	RELEASE_DIR="$(RELEASE_DIR)" $(PACKAGING_TESTS) cargo_install::
