@@ -25,3 +25,5 @@ pub mod permissions;
 pub mod publish;
 #[doc(hidden)]
 pub mod retry;
+#[doc(hidden)]
+pub mod turns;

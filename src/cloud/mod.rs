@@ -9,13 +9,7 @@ use crate::key::PrivateKey;
 use crate::lifecycle::{
     CloudError, Federation, Identity, KeySet, Listing, Place, Proof, PublicHalf, Target, TargetRef,
 };
-
-/// Who waits for quota. Urgent callers go first, and otherwise tenants take turns.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Caller {
-    pub tenant: String,
-    pub urgent: bool,
-}
+pub use crate::turns::Caller;
 
 /// The methods of [`Cloud`] that need a permission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

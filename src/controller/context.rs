@@ -1,5 +1,6 @@
 //! What every pass shares.
 
+use std::hash::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -8,7 +9,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Settings;
-use super::ids::{Asker, ConfigId, ConfigObject, KeyObject, configs_used};
+use super::cached::{PackedKey, Published};
+use super::ids::{Asker, ConfigId, ConfigObject, configs_used};
 use super::keyrings::{KeyringFile, Keyrings};
 use super::keys::{CloudMemory, Keygen};
 use super::metrics::Metrics;
@@ -20,8 +22,8 @@ use super::secrets::SecretMemory;
 use crate::api::{Kind, ProviderConfigRef};
 use crate::cloud::google::Google;
 use crate::crossplane::events::Recorder;
-use crate::lifecycle::Owner;
-use crate::publish::{Snapshot, Stores};
+use crate::lifecycle::{Address, Owner};
+use crate::publish::Stores;
 
 pub struct Context {
     pub settings: Settings,
@@ -37,6 +39,7 @@ pub struct Context {
     pub secrets: SecretMemory,
     pub cloud: CloudMemory,
     pub permissions: Checks,
+    pub hasher: RandomState,
 
     pub key_queue: Queue<Owner>,
     pub config_queue: Queue<ConfigId>,
@@ -52,7 +55,7 @@ pub struct Context {
 /// One for each watch.
 #[derive(Default)]
 pub struct Caches {
-    keys: [Cache<Owner, KeyObject>; 2],
+    keys: [Cache<Owner, PackedKey>; 2],
     configs: [Cache<ConfigId, ConfigObject>; 3],
     /// By the UID of the resource.
     usages: [Cache<String, Option<ProviderConfigRef>>; 2],
@@ -62,13 +65,8 @@ pub struct Caches {
     pub published: Cache<(String, String), Published>,
 }
 
-pub struct Published {
-    pub owner: Option<Owner>,
-    pub snapshot: Snapshot,
-}
-
 impl Caches {
-    pub fn keys(&self, kind: Kind) -> &Cache<Owner, KeyObject> {
+    pub fn keys(&self, kind: Kind) -> &Cache<Owner, PackedKey> {
         &self.keys[usize::from(kind.is_namespaced())]
     }
 
@@ -84,7 +82,7 @@ impl Caches {
         &self.usages[usize::from(kind.is_namespaced())]
     }
 
-    pub fn key(&self, owner: &Owner) -> Option<Arc<KeyObject>> {
+    pub fn key(&self, owner: &Owner) -> Option<Arc<PackedKey>> {
         self.keys(super::ids::key_kind(owner)).get(owner)
     }
 
@@ -92,13 +90,21 @@ impl Caches {
         self.configs(id.kind).get(id)
     }
 
+    pub fn published(&self, address: &Address) -> Option<Arc<Published>> {
+        self.published.get(&(address.scope.clone(), address.name.clone()))
+    }
+
+    pub fn count_keys(&self) -> usize {
+        self.keys.iter().map(Cache::count).sum()
+    }
+
     /// The resources that need a config, by name.
-    pub fn users(&self, id: &ConfigId) -> Vec<(Owner, Arc<KeyObject>)> {
+    pub fn users(&self, id: &ConfigId) -> Vec<(Owner, Arc<PackedKey>)> {
         let kind = if id.kind == Kind::LegacyConfig { Kind::LegacyKey } else { Kind::Key };
         let mut users =
             self.keys(kind).select(|owner, _| id.namespace().is_none_or(|own| own == owner.namespace));
         users.retain(|(owner, key)| {
-            configs_used(owner, Some(key), None).contains(id)
+            configs_used(owner, key.config.as_ref(), None).contains(id)
                 || (self.keyrings.get(&owner.keyring_name()))
                     .is_some_and(|file| configs_used(owner, None, file.keyring()).contains(id))
         });
@@ -120,6 +126,7 @@ impl Context {
             secrets: SecretMemory::default(),
             cloud: CloudMemory::default(),
             permissions: Checks::default(),
+            hasher: RandomState::new(),
             key_queue: Queue::default(),
             config_queue: Queue::default(),
             key_pacing: Pacing::default(),

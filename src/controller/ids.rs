@@ -35,20 +35,24 @@ pub fn config_ref(owner: &Owner, spec: &KeySpec) -> ConfigRef {
     ConfigRef { kind: kind.name().into(), name: named.map_or("default", |named| &named.name).into() }
 }
 
+/// The same, unless the spec can't be read.
+pub fn named_config(owner: &Owner, key: &KeyObject) -> Option<ConfigRef> {
+    key.spec.as_ref().ok().map(|spec| config_ref(owner, spec))
+}
+
 /// Whether a resource holds a key or observes one. A deleted config serves, and waits for, only these.
 pub fn is_established(key: &KeyObject) -> bool {
     has_finalizer(&key.meta, FINALIZER) || key.status.at_provider.is_some()
 }
 
 /// Every config that a resource needs: the one that it names, and those that its older keys and stores came from.
-pub fn configs_used(owner: &Owner, key: Option<&KeyObject>, keyring: Option<&Keyring>) -> Vec<ConfigId> {
-    let named = key.and_then(|key| key.spec.as_ref().ok()).map(|spec| config_ref(owner, spec));
+pub fn configs_used(owner: &Owner, named: Option<&ConfigRef>, keyring: Option<&Keyring>) -> Vec<ConfigId> {
     let remembered = keyring.into_iter().flat_map(|keyring| {
         let stores = keyring.destinations.iter().filter(|note| note.address.store.is_some());
         keyring.entries.iter().map(|entry| &entry.place.config).chain(stores.map(|note| &note.config))
     });
     let mut used: Vec<_> =
-        named.iter().chain(remembered).map(|config| ConfigId::seen_from(owner, config)).collect();
+        named.into_iter().chain(remembered).map(|config| ConfigId::seen_from(owner, config)).collect();
     used.sort();
     used.dedup();
     used

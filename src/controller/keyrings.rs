@@ -21,6 +21,8 @@ pub const RECORD: &str = "keyring.json";
 const KEYRING_LABEL: &str = "sakey.crossplane.io/keyring";
 /// For people. The record has the owner that counts.
 const OWNER_ANNOTATION: &str = "sakey.crossplane.io/keyring-of";
+/// An account holds ten keys.
+const MOST_ON_A_TARGET: u32 = 500;
 
 /// A keyring's Secret as it was read.
 #[derive(Debug)]
@@ -48,7 +50,8 @@ impl KeyringFile {
             decoded => decoded.map_err(|error| error.to_string()),
         };
         let stored = keyring
-            .map(|keyring| Stored { keyring, uid: uid.clone() })
+            // The clone has no spare capacity, and one is cached for every resource.
+            .map(|keyring| Stored { keyring: keyring.clone(), uid: uid.clone() })
             .map_err(|why| format!("the keyring, Secret {}/{name}, {why}", namespace.unwrap_or_default()));
         Self { name, uid, version: resource_version, stored }
     }
@@ -81,8 +84,13 @@ impl Keyrings {
         target: &TargetId,
         except: &Owner,
     ) -> Result<Vec<(Owner, Fingerprint)>, ApiError> {
-        let secrets =
-            call(self.api.list(&ListParams::default().labels(&target_label(target)).limit(500))).await?;
+        let holders = ListParams::default().labels(&target_label(target)).limit(MOST_ON_A_TARGET);
+        let secrets = call(self.api.list(&holders)).await?;
+        if secrets.items.len() >= MOST_ON_A_TARGET as usize {
+            return Err(ApiError::Failed(format!(
+                "{MOST_ON_A_TARGET} or more hold keys on one target: delete the resources that it has no room for"
+            )));
+        }
         let mut keys = Vec::new();
         for file in
             secrets.into_iter().map(KeyringFile::of_secret).filter(|file| file.name != except.keyring_name())

@@ -11,9 +11,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::cached::PackedKey;
 use super::context::Context;
 use crate::api::Kind;
-use crate::crossplane::conditions::{READY, SYNCED, is_true};
 use crate::lifecycle::State;
 
 type Labels = Vec<(&'static str, String)>;
@@ -143,18 +143,15 @@ pub fn render(context: &Context) -> String {
 
 fn count_fleet(context: &Context, registry: &mut Registry) {
     let fleet = KEY_KINDS.map(|kind| (kind, context.caches.keys(kind).select(|_, _| true)));
-    for (name, help, condition) in [
-        ("exists", "Resources", None),
-        ("ready", "Resources that are Ready", Some(READY)),
-        ("synced", "Resources that are Synced", Some(SYNCED)),
-    ] {
-        let counts = fleet.iter().map(|(kind, keys)| {
-            let holds =
-                keys.iter().filter(|(_, key)| condition.is_none_or(|c| is_true(&key.status.conditions, c)));
-            (gvk(*kind), holds.count() as f64)
-        });
+    let mut count = |name: &str, help: &str, holds: fn(&PackedKey) -> bool| {
+        let counts = fleet
+            .iter()
+            .map(|(kind, keys)| (gvk(*kind), keys.iter().filter(|(_, key)| holds(key)).count() as f64));
         gauge(registry, &format!("crossplane_managed_resource_{name}"), help, counts);
-    }
+    };
+    count("exists", "Resources", |_| true);
+    count("ready", "Resources that are Ready", |key| key.is_ready);
+    count("synced", "Resources that are Synced", |key| key.is_synced);
 
     let now = Timestamp::now();
     let resources = || fleet.iter().flat_map(|(_, keys)| keys);
@@ -178,9 +175,8 @@ fn count_fleet(context: &Context, registry: &mut Registry) {
         soonest.map(unlabelled),
     );
 
-    let due = resources()
-        .filter_map(|(_, key)| key.status.at_provider.as_ref()?.next_rotation_time.as_ref()?.parse().ok());
-    let overdue = due.filter(|due: &Timestamp| *due < now).count() as f64;
+    let overdue =
+        resources().filter(|(_, key)| key.next_rotation.is_some_and(|due| due < now)).count() as f64;
     gauge(
         registry,
         "sakey_overdue_rotations",

@@ -3,6 +3,7 @@
 //! `keys` and `configs` are the two reconcilers. `watches` says what wakes them, and `runtime` is the machinery
 //! under both.
 
+mod cached;
 mod configs;
 mod connect;
 mod context;
@@ -106,6 +107,10 @@ async fn work(context: &Arc<Context>, passes: &TaskTracker) {
             dispatch(context, passes, |context| &context.key_queue, keys::reconcile, rate),
             dispatch(context, passes, |context| &context.config_queue, configs::reconcile, None),
             context.sweep(),
+            async {
+                drop(context.leading.subscribe().wait_for(|leads| *leads).await);
+                context.keygen.keep_stocked().await;
+            },
         )
     });
     tokio::join!(leadership, reconciling);

@@ -1,9 +1,11 @@
 //! What is remembered of an object between passes: how long it has been failing, and what it was warned of.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Mutex;
 use std::time::Duration;
+
+use jiff::Timestamp;
 
 use super::runtime::lock;
 use super::runtime::queue::Cause;
@@ -16,7 +18,7 @@ pub struct Pacing<Id> {
     /// Whether the failure is a slow one, and its delays.
     failing: Mutex<HashMap<Id, (bool, Delays)>>,
     warned: Mutex<HashMap<Id, Vec<u64>>>,
-    edited: Mutex<HashSet<Id>>,
+    edited: Mutex<HashMap<Id, Timestamp>>,
     hasher: RandomState,
 }
 
@@ -50,10 +52,11 @@ impl<Id: Clone + Eq + Hash> Pacing<Id> {
 
     /// Kept apart from the queue's cause, which a more urgent one would replace.
     pub fn note_edit(&self, id: &Id) {
-        lock(&self.edited).insert(id.clone());
+        lock(&self.edited).insert(id.clone(), Timestamp::now());
     }
 
-    pub fn take_edit(&self, id: &Id) -> bool {
+    /// When the latest edit since the last pass was seen.
+    pub fn take_edit(&self, id: &Id) -> Option<Timestamp> {
         lock(&self.edited).remove(id)
     }
 

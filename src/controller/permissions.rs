@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex};
 use futures::StreamExt;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::cached::PackedKey;
 use super::context::Context;
-use super::ids::{ConfigId, ConfigObject, KeyObject, config_ref};
+use super::ids::{ConfigId, ConfigObject};
 use super::runtime::lock;
 use super::runtime::queue::Cause;
 use crate::api::{ConfigStatus, Mode};
@@ -18,8 +19,9 @@ use crate::crossplane::conditions::{self, Conditions, READY};
 use crate::lifecycle::Owner;
 use crate::permissions::{self, Findings, Pace, Report, Requirements, Scope, User};
 
-/// A round ends after this many targets, so that its answers show and new targets get their turn.
-const ROUND: usize = 100;
+/// A round ends after this many targets, so that its answers show and new targets get their turn. In a large
+/// fleet it takes a tenth of them, since each round costs a pass through all.
+const SHORTEST_ROUND: usize = 100;
 const POLLS_WHILE_SATISFIED: u32 = 10;
 const UNAVAILABLE: &str = "Unavailable";
 const MISSING_PERMISSIONS: &str = "MissingPermissions";
@@ -47,7 +49,7 @@ pub fn report(
     context: &Arc<Context>,
     id: &ConfigId,
     config: &ConfigObject,
-    users: &[(Owner, Arc<KeyObject>)],
+    users: &[(Owner, Arc<PackedKey>)],
     session: Option<&Arc<Session>>,
 ) -> Report {
     let requirements = requirements(context, id, config, users);
@@ -87,35 +89,35 @@ fn requirements(
     context: &Context,
     id: &ConfigId,
     config: &ConfigObject,
-    users: &[(Owner, Arc<KeyObject>)],
+    users: &[(Owner, Arc<PackedKey>)],
 ) -> Requirements {
     let Ok(config) = &config.spec else { return Requirements::default() };
     let pinned = |owner: &Owner| {
         let file = context.caches.keyrings.get(&owner.keyring_name())?;
         Some(file.keyring()?.pin.as_ref()?.account.clone())
     };
-    // A resource that has moved to another config has its present target managed by that one.
-    let named: Vec<_> = (users.iter())
-        .filter_map(|(owner, key)| Some((owner, key, key.spec.as_ref().ok()?)))
-        .filter(|(owner, _, spec)| ConfigId::seen_from(owner, &config_ref(owner, spec)) == *id)
-        .map(|(owner, key, spec)| {
-            let observed = || key.status.at_provider.as_ref()?.service_account.clone();
-            let is_referenced = spec.for_provider.service_account.is_none();
-            (key, spec, is_referenced.then(|| pinned(owner).or_else(observed)).flatten())
-        })
-        .collect();
-    let users = named.iter().map(|(key, spec, account)| User {
-        namespace: key.meta.namespace.as_deref(),
-        name: key.meta.name.as_deref().unwrap_or_default(),
-        spec,
-        referenced_account: account.as_deref(),
-    });
-    Requirements::of(config, users)
+    let mut requirements = Requirements::default();
+    for (owner, packed) in users {
+        // A resource that has moved to another config has its present target managed by that one.
+        if packed.config.as_ref().is_none_or(|named| ConfigId::seen_from(owner, named) != *id) {
+            continue;
+        }
+        let key = packed.without_status();
+        let Ok(spec) = &key.spec else { continue };
+        let observed = || packed.status().at_provider?.service_account;
+        let is_referenced = spec.for_provider.service_account.is_none();
+        let account = is_referenced.then(|| pinned(owner).or_else(observed)).flatten();
+        let namespace = key.meta.namespace.as_deref();
+        requirements
+            .add(config, User { namespace, name: &owner.name, spec, referenced_account: account.as_deref() });
+    }
+    requirements
 }
 
 async fn run_round(context: Arc<Context>, id: ConfigId, session: Arc<Session>, mut due: Vec<Scope>) {
-    let mut is_worth_a_pass = due.len() > ROUND;
-    due.truncate(ROUND);
+    let length = SHORTEST_ROUND.max(context.caches.count_keys() / 10);
+    let mut is_worth_a_pass = due.len() > length;
+    due.truncate(length);
     let answers: Vec<_> = permissions::test_in_background(&session, due, &id.cache_key()).collect().await;
     let mut checks = lock(&context.permissions.0);
     let Some(check) = checks.get_mut(&id).filter(|check| Arc::ptr_eq(&check.session, &session)) else {

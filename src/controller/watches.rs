@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher::Config as Watch;
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
-use super::context::{Context, Published};
+use super::cached::{PackedKey, Published};
+use super::context::Context;
 use super::ids::{ConfigId, ConfigObject, KeyObject, configs_used, owner_of};
 use super::keyrings::KeyringFile;
 use super::runtime::cache::Update;
@@ -18,12 +19,11 @@ use super::runtime::kubernetes::{api, is_edited};
 use super::runtime::queue::Cause;
 use crate::api::{Kind, ProviderConfigRef};
 use crate::crossplane::EXTERNAL_NAME;
-use crate::crossplane::conditions::{self, READY, SYNCED};
 use crate::lifecycle::{KEYRING_TYPE, Keyring, Owner};
-use crate::publish::{self, Snapshot};
+use crate::publish;
 
-/// A burst of resources then costs their config one status write in each such pause, not one for each.
-const CONFIG_PAUSE: Duration = Duration::from_millis(500);
+/// How long a change that is probably our own write waits for its pass, so that several share one.
+const ECHO_PAUSE: Duration = Duration::from_secs(1);
 
 /// Starts every watch, and returns once each has had its first list.
 pub async fn start(context: &Arc<Context>) {
@@ -37,7 +37,11 @@ pub async fn start(context: &Arc<Context>) {
     for kind in [Kind::Key, Kind::LegacyKey] {
         let ((context, listed), watch) = (next(), served());
         tokio::spawn(async move {
-            let read = |key: KeyObject| (owner_of(kind, &key.meta), key);
+            let read = |key: KeyObject| {
+                let owner = owner_of(kind, &key.meta);
+                let packed = PackedKey::new(&owner, &key);
+                (owner, packed)
+            };
             let api = api(&context.client, kind, "");
             context.caches.keys(kind).follow(api, watch, listed, read, |it| key_changed(&context, it)).await;
         });
@@ -80,26 +84,24 @@ async fn watch_keyrings((context, listed): (Arc<Context>, oneshot::Sender<()>)) 
 }
 
 async fn watch_published((context, listed): (Arc<Context>, oneshot::Sender<()>)) {
-    let read = |secret: Secret| {
-        let published = Published {
-            owner: publish::marked_owner(&secret.metadata),
-            snapshot: Snapshot::of_secret(&secret),
-        };
+    let read = |secret: PartialObjectMeta<Secret>| {
+        let published = Published::new(&secret.metadata);
         ((secret.metadata.namespace.unwrap_or_default(), secret.metadata.name.unwrap_or_default()), published)
     };
     let (api, watch) = (Api::all(context.client.clone()), Watch::default().labels(publish::MANAGED_LABEL));
     context.caches.published.follow(api, watch, listed, read, |it| published_changed(&context, it)).await;
 }
 
-fn key_changed(context: &Context, Update { id, old, new, initial }: Update<Owner, KeyObject>) {
+fn key_changed(context: &Context, Update { id, old, new, initial }: Update<Owner, PackedKey>) {
     let revoked =
         |key: &KeyObject| key.spec.as_ref().map(|spec| spec.for_provider.revoked_key_ids.clone()).ok();
-    let cause = match (old, new) {
-        (Some(old), Some(new)) if !is_edited(&old.meta, &new.meta) || is_own_edit(context, id, old, new) => {
+    let is_settled = |key: &PackedKey| key.is_observed && key.is_ready && key.is_synced;
+    let cause = match old.zip(new).map(|(old, new)| (old.without_status(), new.without_status())) {
+        Some((old, new)) if !is_edited(&old.meta, &new.meta) || is_own_edit(context, id, &old, &new) => {
             return;
         }
-        (Some(old), Some(new)) if revoked(old) != revoked(new) => Cause::Urgent,
-        (None, Some(new)) if initial && is_settled(new) => Cause::Routine,
+        Some((old, new)) if revoked(&old) != revoked(&new) => Cause::Urgent,
+        None if initial && new.is_some_and(is_settled) => Cause::Routine,
         _ => Cause::Edit,
     };
     if cause != Cause::Routine {
@@ -107,9 +109,9 @@ fn key_changed(context: &Context, Update { id, old, new, initial }: Update<Owner
     }
     context.key_queue.add(id, cause);
     let keyring = context.caches.keyrings.get(&id.keyring_name());
-    for key in [old, new] {
-        for config in configs_used(id, key, keyring.as_ref().and_then(|file| file.keyring())) {
-            context.config_queue.add_after(&config, CONFIG_PAUSE, Cause::Due);
+    for named in [old, new].map(|key| key?.config.as_ref()) {
+        for config in configs_used(id, named, keyring.as_ref().and_then(|file| file.keyring())) {
+            recount_users(context, &config);
         }
     }
 }
@@ -121,11 +123,6 @@ fn is_own_edit(context: &Context, owner: &Owner, old: &KeyObject, new: &KeyObjec
     let mut named = old.meta.clone();
     named.annotations.get_or_insert_default().insert(EXTERNAL_NAME.into(), live);
     !is_edited(&named, &new.meta)
-}
-
-fn is_settled(key: &KeyObject) -> bool {
-    key.status.observed_generation == key.meta.generation
-        && [READY, SYNCED].iter().all(|type_| conditions::is_true(&key.status.conditions, type_))
 }
 
 fn config_changed(context: &Context, Update { id, old, new, initial }: Update<ConfigId, ConfigObject>) {
@@ -167,19 +164,26 @@ fn keyring_changed(context: &Context, Update { id, old, new, initial }: Update<S
     if !is_ordinary {
         context.key_queue.add(owner, Cause::Due);
     } else if !context.key_pacing.is_failing(owner) {
-        context.key_queue.add_after(owner, Duration::from_secs(1), Cause::Due);
+        context.key_queue.add_after(owner, ECHO_PAUSE, Cause::Due);
     }
     let still_used = configs_used(owner, None, now);
     for config in configs_used(owner, None, before).iter().filter(|config| !still_used.contains(config)) {
-        context.config_queue.add_after(config, CONFIG_PAUSE, Cause::Due);
+        recount_users(context, config);
     }
+}
+
+/// A config's pass goes through all of its users. So a burst of resources shares one pass in each pause, and the
+/// pause grows with the fleet.
+fn recount_users(context: &Context, config: &ConfigId) {
+    let pause = Duration::from_millis(500 + 2 * context.caches.count_keys() as u64);
+    context.config_queue.add_after(config, pause, Cause::Due);
 }
 
 fn published_changed(
     context: &Context,
     Update { id, old, new, initial }: Update<(String, String), Published>,
 ) {
-    if old.zip(new).is_some_and(|(old, new)| old.snapshot.version() == new.snapshot.version()) {
+    if old.zip(new).is_some_and(|(old, new)| old.version == new.version) {
         return;
     }
     let owners = [old, new].into_iter().filter_map(|secret| secret?.owner.as_ref());
@@ -187,8 +191,8 @@ fn published_changed(
         // A new Secret is nearly always our own write. A changed or deleted one may leave consumers with no key.
         let cause = if old.is_some() { Cause::Urgent } else { Cause::Due };
         // If something undoes each of our writes, the next must not follow at once.
-        if context.key_pacing.is_failing(owner) {
-            context.key_queue.add_after(owner, Duration::from_secs(1), cause);
+        if old.is_none() || context.key_pacing.is_failing(owner) {
+            context.key_queue.add_after(owner, ECHO_PAUSE, cause);
         } else {
             context.key_queue.add(owner, cause);
         }
@@ -197,7 +201,7 @@ fn published_changed(
 
 /// Anyone can put a resource's name on a Secret, and must not be able to make that resource run.
 fn publishes_to(context: &Context, owner: &Owner, (namespace, name): &(String, String)) -> bool {
-    let Some(key) = context.caches.key(owner) else { return false };
+    let Some(key) = context.caches.key(owner).map(|key| key.without_status()) else { return false };
     let connection = key.spec.as_ref().ok().and_then(|spec| spec.write_connection_secret_to_ref.as_ref());
     let is_noted = |keyring: &Keyring| {
         keyring.destinations.iter().any(|note| (&note.address.scope, &note.address.name) == (namespace, name))

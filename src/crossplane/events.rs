@@ -19,6 +19,8 @@ const COMPONENT: &str = "provider-sakey";
 const LONGEST_MESSAGE: usize = 2048;
 /// Past this many waiting events, new ones are only logged. A pass never waits for an event.
 const BACKLOG: usize = 4096;
+/// Enough to keep up with the passes of a burst.
+const AT_ONCE: usize = 16;
 
 pub struct Recorder {
     queue: mpsc::Sender<Event>,
@@ -34,7 +36,7 @@ impl Recorder {
                 done.run_until_cancelled(waiting.recv()).await.unwrap_or_else(|| waiting.try_recv().ok())?;
             Some((event, (waiting, done)))
         });
-        let sending = events.for_each_concurrent(4, move |event| send(client.clone(), event));
+        let sending = events.for_each_concurrent(AT_ONCE, move |event| send(client.clone(), event));
         (Self { queue, last_stamp: AtomicI64::new(0) }, sending)
     }
 

@@ -43,11 +43,10 @@ impl Report {
             let why = match (findings.config_lacks(), findings.answer(scope)) {
                 (Some((permission, _)), _) => format!("no call works without {permission}"),
                 (None, Some(Ok(held))) => {
-                    let lacking = demand.iter().filter(|(permission, _)| !held.contains(*permission));
-                    missing.extend(lacking.map(|(permission, resources)| Missing {
+                    missing.extend(demand.permissions().difference(held).map(|permission| Missing {
                         permission,
                         scope: scope.clone(),
-                        resources: resources.clone(),
+                        resources: demand.resources_needing(permission),
                     }));
                     held_anywhere.extend(held);
                     continue;
@@ -60,8 +59,7 @@ impl Report {
             };
             untested.push((scope.to_string(), why));
         }
-        let unplaced: BTreeSet<_> = requirements.unplaced.values().flatten().collect();
-        untested.extend(unplaced.into_iter().map(|name| {
+        untested.extend(requirements.unplaced.resources().iter().map(|name| {
             let why = match requirements.unjudged.contains(name) {
                 true => {
                     "spec.allow can't be applied to a unique ID or a project's ID, so it is not tested: name \

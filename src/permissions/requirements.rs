@@ -42,8 +42,28 @@ pub struct User<'a> {
     pub referenced_account: Option<&'a str>,
 }
 
-/// The resources, as `namespace/name`, that need each permission.
-pub type Demand = BTreeMap<Permission, BTreeSet<Arc<str>>>;
+/// Which resources, as `namespace/name`, need which permissions. A flat list, since a fleet has one for each
+/// target, and nearly all of those have one resource.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Demand(Vec<(Permission, Arc<str>)>);
+
+impl Demand {
+    pub fn permissions(&self) -> BTreeSet<Permission> {
+        self.0.iter().map(|(permission, _)| *permission).collect()
+    }
+
+    pub fn resources(&self) -> BTreeSet<Arc<str>> {
+        self.0.iter().map(|(_, resource)| resource.clone()).collect()
+    }
+
+    pub fn resources_needing(&self, permission: &str) -> BTreeSet<Arc<str>> {
+        self.0
+            .iter()
+            .filter(|(needed, _)| *needed == permission)
+            .map(|(_, resource)| resource.clone())
+            .collect()
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requirements {
@@ -67,33 +87,33 @@ pub struct Role {
 }
 
 impl Requirements {
-    /// A resource that is paused, or that `allow` turns away, makes no call and so needs nothing.
     pub fn of<'a>(config: &ConfigSpec, users: impl IntoIterator<Item = User<'a>>) -> Self {
         let mut all = Self::default();
-        for user in users {
-            let Needs { kind, permissions } = needs(user.spec);
-            let scope = user.scope();
-            let is_allowed = scope.as_ref().map_or(Some(true), |it| user.is_allowed(config, kind, it));
-            if permissions.is_empty() || is_allowed == Some(false) {
-                continue;
-            }
-            let label: Arc<str> = user.label().into();
-            if is_allowed.is_none() {
-                all.unjudged.insert(label.clone());
-            }
-            let scope = scope.filter(|_| is_allowed.is_some());
-            let demand = scope.map_or(&mut all.unplaced, |scope| all.targets.entry(scope).or_default());
-            for permission in permissions {
-                demand.entry(permission).or_default().insert(label.clone());
-            }
+        users.into_iter().for_each(|user| all.add(config, user));
+        all
+    }
+
+    /// A resource that is paused, or that `allow` turns away, makes no call and so needs nothing.
+    pub fn add(&mut self, config: &ConfigSpec, user: User) {
+        let Needs { kind, permissions } = needs(user.spec);
+        let scope = user.scope();
+        let is_allowed = scope.as_ref().map_or(Some(true), |it| user.is_allowed(config, kind, it));
+        if permissions.is_empty() || is_allowed == Some(false) {
+            return;
         }
-        if !(all.targets.is_empty() && all.unplaced.is_empty()) {
+        if self.targets.is_empty() && self.unplaced.0.is_empty() {
             let account = config.impersonate.as_deref().and_then(account);
             let project = config.quota_project.clone().map(Scope::Project);
-            all.of_config.extend(IMPERSONATE.permission.zip(account));
-            all.of_config.extend(Some(USE_QUOTA_PROJECT).zip(project));
+            self.of_config.extend(IMPERSONATE.permission.zip(account));
+            self.of_config.extend(Some(USE_QUOTA_PROJECT).zip(project));
         }
-        all
+        let label: Arc<str> = user.label().into();
+        if is_allowed.is_none() {
+            self.unjudged.insert(label.clone());
+        }
+        let scope = scope.filter(|_| is_allowed.is_some());
+        let demand = scope.map_or(&mut self.unplaced, |scope| self.targets.entry(scope).or_default());
+        demand.0.extend(permissions.into_iter().map(|permission| (permission, label.clone())));
     }
 
     /// Every permission that is needed anywhere.
@@ -103,7 +123,7 @@ impl Requirements {
 
     /// Every resource that needs anything.
     pub fn resources(&self) -> BTreeSet<Arc<str>> {
-        self.demands().flat_map(Demand::values).flatten().cloned().collect()
+        self.demands().flat_map(Demand::resources).collect()
     }
 
     /// The least that serves all of the targets. It leaves out [`Requirements::of_config`], which is granted
@@ -118,7 +138,7 @@ impl Requirements {
     }
 
     fn on_targets(&self) -> impl Iterator<Item = Permission> {
-        self.demands().flat_map(Demand::keys).copied()
+        self.demands().flat_map(Demand::permissions)
     }
 
     fn demands(&self) -> impl Iterator<Item = &Demand> {

@@ -74,13 +74,14 @@ impl Tester<'_> {
 fn required(requirements: &Requirements) -> Vec<Need> {
     let need = |permission: Permission| {
         let (mut on, mut resources) = (Vec::new(), BTreeSet::new());
-        for (scope, users) in
-            requirements.targets.iter().filter_map(|(it, demand)| Some((it, demand.get(permission)?)))
+        for (scope, users) in (requirements.targets.iter())
+            .map(|(it, demand)| (it, demand.resources_needing(permission)))
+            .filter(|(_, users)| !users.is_empty())
         {
             on.push(scope.to_string());
             resources.extend(users.iter().cloned());
         }
-        resources.extend(requirements.unplaced.get(permission).into_iter().flatten().cloned());
+        resources.extend(requirements.unplaced.resources_needing(permission));
         for (_, scope) in requirements.of_config.iter().filter(|(needed, _)| *needed == permission) {
             on.push(scope.to_string());
             resources = requirements.resources();
@@ -99,7 +100,7 @@ async fn test(signed_in: &SignedIn, requirements: &Requirements) -> Test {
             (Scope::Account(account), Ok(held))
                 if needed_for(&[Operation::Resolve, Operation::List]).all(|it| held.contains(it))
                     && needed_for(&[Operation::Upload])
-                        .any(|it| requirements.targets[&scope].contains_key(it)) =>
+                        .any(|it| requirements.targets[&scope].permissions().contains(it)) =>
             {
                 countable.push(account.clone());
             }
@@ -172,7 +173,7 @@ fn as_reported(status: Option<&ConfigStatus>, requirements: &Requirements, why: 
         .iter()
         .map(|(permission, scope)| (*permission, scope, requirements.resources()));
     let of_targets = (requirements.targets.iter()).flat_map(|(scope, demand)| {
-        demand.iter().map(move |(permission, users)| (*permission, scope, users.clone()))
+        demand.permissions().into_iter().map(move |it| (it, scope, demand.resources_needing(it)))
     });
     let reported: BTreeSet<_> = reported.map(|it| (it.permission.as_str(), it.target.clone())).collect();
     let missing: Vec<_> = (of_config.chain(of_targets))

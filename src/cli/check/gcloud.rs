@@ -22,7 +22,7 @@ pub fn mend(
         // All that the target needs, so that a fleet shares a few roles, and broader ones can then be taken away.
         let (member, permissions) = match requirements.targets.get(scope) {
             _ if IMPERSONATE.permission == Some(permission) => (identity, vec![*permission]),
-            Some(demand) => (principal, demand.keys().copied().collect()),
+            Some(demand) => (principal, demand.permissions().into_iter().collect()),
             None => (principal, vec![*permission]),
         };
         grants.entry((scope, member)).or_default().extend(permissions);

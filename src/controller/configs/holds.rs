@@ -13,7 +13,7 @@ use crate::controller::connect::credentials_secret;
 use crate::controller::context::Context;
 use crate::controller::ids::{ConfigId, ConfigObject};
 use crate::controller::runtime::kubernetes::{ApiError, call, patch_metadata, with_finalizer};
-use crate::controller::secrets::namespace_of;
+use crate::controller::secrets::{SecretReader, namespace_of};
 use crate::crossplane::{annotation, has_finalizer};
 use crate::lifecycle::KEYRING_TYPE;
 
@@ -28,7 +28,11 @@ impl Pass<'_> {
         !noted(self.id, &self.object).is_empty()
     }
 
-    pub(super) async fn hold_secrets(&mut self, in_use: bool) -> Result<(), ApiError> {
+    pub(super) async fn hold_secrets(
+        &mut self,
+        in_use: bool,
+        reader: SecretReader<'_>,
+    ) -> Result<(), ApiError> {
         let wanted = if in_use { needed(self.id, &self.object) } else { Secrets::new() };
         let noted = noted(self.id, &self.object);
         for secret in noted.difference(&wanted) {
@@ -40,7 +44,10 @@ impl Pass<'_> {
             self.patch(json!({"annotations": {HELD: (!names.is_empty()).then(|| names.join(","))}})).await?;
         }
         for secret in &wanted {
-            set_hold(&self.context.client, self.id, secret, true).await?;
+            // A remembered read may be from before we last let go of it.
+            if noted != wanted || !reader.has_finalizer(&secret.0, &secret.1, &finalizer(self.id)).await {
+                set_hold(&self.context.client, self.id, secret, true).await?;
+            }
         }
         Ok(())
     }

@@ -11,7 +11,9 @@ use tracing::Instrument;
 pub use self::holds::bury;
 use super::connect::Connection;
 use super::context::Context;
-use super::ids::{Asker, ConfigId, ConfigObject, KeyObject, configs_used, is_established, owner_of};
+use super::ids::{
+    Asker, ConfigId, ConfigObject, KeyObject, configs_used, is_established, named_config, owner_of,
+};
 use super::pacing::Again;
 use super::permissions;
 use super::runtime::kubernetes::{ApiError, api, call, patch_metadata, replace_status, with_finalizer};
@@ -57,23 +59,20 @@ impl Pass<'_> {
         let (context, id) = (self.context, self.id);
         let mut users = context.caches.users(id);
         let deleted = self.object.meta.deletion_timestamp.is_some();
-        users.retain(|(_, key)| !deleted || is_established(key));
+        users.retain(|(_, key)| !deleted || key.is_established);
         if users.is_empty() && (deleted || self.holds_secrets()) {
             self.confirm_unused().await?;
         }
         if !deleted {
             self.set_finalizer(true).await?;
         }
-        self.hold_secrets(!users.is_empty()).await?;
+        let asker = Asker::Config(id.clone());
+        let secrets = SecretReader { context, asker: &asker, freshness: self.freshness(cause) };
+        self.hold_secrets(!users.is_empty(), secrets).await?;
         if deleted && users.is_empty() {
             return self.set_finalizer(false).await.map(|()| true);
         }
 
-        // The poll itself reads the credentials, and wakes the users if they have changed.
-        let look_again = cause != Cause::Due || context.config_pacing.is_failing(id);
-        let freshness =
-            Freshness { max_age: context.settings.poll, not_before: look_again.then(Timestamp::now) };
-        let secrets = SecretReader { context, asker: &Asker::Config(id.clone()), freshness };
         let session =
             Connection::of(secrets, id, self.object.clone()).await.and_then(|connection| connection.session);
 
@@ -107,6 +106,15 @@ impl Pass<'_> {
         Ok(session.is_ok())
     }
 
+    /// The poll itself reads the credentials, and wakes the users if they have changed. It spares the read if one
+    /// of them has only just made it.
+    fn freshness(&self, cause: Cause) -> Freshness {
+        let poll = self.context.settings.poll;
+        let look_again = cause == Cause::Edit || self.context.config_pacing.is_failing(self.id);
+        let max_age = if cause == Cause::Routine { poll / 10 } else { poll };
+        Freshness { max_age, not_before: look_again.then(Timestamp::now) }
+    }
+
     /// The cache may not have a resource yet that another replica has given a key, and letting go is for good.
     async fn confirm_unused(&self) -> Result<(), ApiError> {
         let kind = if self.id.kind == Kind::LegacyConfig { Kind::LegacyKey } else { Kind::Key };
@@ -119,9 +127,10 @@ impl Pass<'_> {
                 Err(ApiError::Conflict) => return Ok(()),
                 listed => listed?,
             };
-            let uses_it = |key| {
+            let uses_it = |key: &KeyObject| {
+                let owner = owner_of(kind, &key.meta);
                 is_established(key)
-                    && configs_used(&owner_of(kind, &key.meta), Some(key), None).contains(self.id)
+                    && configs_used(&owner, named_config(&owner, key).as_ref(), None).contains(self.id)
             };
             if listed.iter().any(uses_it) {
                 return Err(ApiError::Conflict);

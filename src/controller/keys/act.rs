@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::view::View;
 use super::{Halt, Pass};
+use crate::controller::cached::PackedKey;
 use crate::controller::ids::{KeyObject, key_kind};
 use crate::controller::runtime::kubernetes::{api, call, patch_metadata, with_finalizer};
 use crate::crossplane::FINALIZER;
@@ -63,8 +64,9 @@ impl Pass<'_> {
             }
             Step::Make(order) => {
                 let filed_under = order.source.fingerprint();
-                let made =
-                    context.stop.run_until_cancelled(context.keygen.make(order)).await.ok_or(Halt::Over)?;
+                let caller = self.caller();
+                let making = context.keygen.make(order, &caller);
+                let made = context.stop.run_until_cancelled(making).await.ok_or(Halt::Over)?;
                 let made = made.map_err(|why| Halt::Failed(Problem::new(Activity::Create, why)))?;
                 self.seen.made.insert(filed_under, made);
             }
@@ -223,6 +225,7 @@ impl Pass<'_> {
     pub(super) fn remember(&mut self, written: KeyObject) {
         self.object = Arc::new(written);
         let version = self.object.meta.resource_version.as_deref();
-        self.context.caches.keys(self.kind).refresh(&self.owner, version, self.object.clone());
+        let packed = Arc::new(PackedKey::new(&self.owner, &self.object));
+        self.context.caches.keys(self.kind).refresh(&self.owner, version, packed);
     }
 }

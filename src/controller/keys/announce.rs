@@ -1,4 +1,4 @@
-//! Events: one for each step in a key's life, and one for each new problem.
+//! Events: one for each step of a rotation, and one for each new problem.
 
 use super::Pass;
 use crate::lifecycle::{Activity, Change, Fault, Problem, State, Step, Stored, Warning};
@@ -16,15 +16,19 @@ impl Pass<'_> {
         let is_first = self.stored().is_none_or(|Stored { keyring, .. }| {
             !keyring.has_published || (keyring.entries.len() == 1 && keyring.withdrawn.is_empty())
         });
+        // A first key takes these steps within a moment, and in a large apply each event is one more write.
+        let minor_event = |reason: &str, message: String| {
+            if is_first { tracing::info!(reason, "{message}") } else { self.event(reason, &message) }
+        };
         match change {
             Change::Staged { key, target, why } => {
-                self.event("StagedKey", &format!("saved {key} for {target}, as {why}"))
+                minor_event("StagedKey", format!("saved {key} for {target}, as {why}"))
             }
             Change::Uploaded { key, target } => {
                 let reason = if is_first { "CreatedExternalResource" } else { "UpdatedExternalResource" };
                 self.event(reason, &format!("uploaded {key} to {target}"));
             }
-            Change::Proven { key } => self.event("ProvenKey", &format!("{key} works")),
+            Change::Proven { key } => minor_event("ProvenKey", format!("{key} works")),
             Change::Adopted { key, from } => self.event("AdoptedKey", &format!("adopted {key} from {from}")),
             Change::Moved { key, to: State::Retiring, why } => {
                 self.event("RetiringKey", &format!("{key} is retiring, as {why}"))

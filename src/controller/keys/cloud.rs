@@ -57,12 +57,13 @@ impl CloudMemory {
             .await
     }
 
-    /// `poll`, or longer if listing every target that often would take more than half of the read quota.
+    /// `poll`, or longer if listing every target that often would take more than the polls' share of the quota.
     fn stretch(&self, poll: Duration, session: &Session, target: &Target) -> Duration {
         let mut polled = lock(&self.polled);
         let targets = polled.entry((session.budget().into(), target.kind)).or_default();
-        let reads = f64::from(session.reads_per_minute(target.kind).max(1));
-        let poll = poll.max(Duration::from_secs_f64(60.0 * 2.0 * (targets.len() + 1) as f64 / reads));
+        // With a margin, so that polls don't queue at their gate.
+        let per_second = 0.9 * f64::from(session.polls_per_minute(target.kind)) / 60.0;
+        let poll = poll.max(Duration::from_secs_f64((targets.len() + 1) as f64 / per_second));
         targets.insert(self.hasher.hash_one(target.id()), Instant::now() + poll * 3);
         poll
     }
@@ -76,8 +77,8 @@ impl Pass<'_> {
         session.map_err(|why| CloudError::new(CloudErrorKind::Refused, why))
     }
 
-    fn caller(&self) -> Caller {
-        Caller { tenant: self.owner.namespace.clone(), urgent: self.is_urgent }
+    pub(super) fn caller(&self) -> Caller {
+        Caller { tenant: self.owner.namespace.clone(), urgent: self.cause == Cause::Urgent }
     }
 
     pub(super) async fn cloud(&mut self, place: &Place) -> Result<Arc<dyn Cloud>, CloudError> {
@@ -106,7 +107,14 @@ impl Pass<'_> {
         let (context, cloud) = (self.context, session.cloud(place.target.kind, self.caller()));
         self.poll = context.cloud.stretch(self.poll, &session, &place.target);
         let freshness = Freshness { max_age: self.poll, not_before: not_before.max(self.since_the_edit()) };
-        let listing = async { cloud.list(place).await.map(|listing| (listing.keys, listing.unfit)) };
+        let poller = (self.cause == Cause::Routine && freshness.not_before.is_none()).then(|| self.caller());
+        let listing = async {
+            if let Some(caller) = &poller {
+                session.pace_poll(place.target.kind, caller).await;
+            }
+            // The clone has no spare capacity, and one is kept for every target.
+            cloud.list(place).await.map(|listing| (listing.keys.clone(), listing.unfit))
+        };
         // A failing resource keeps its backoff: siblings that come and go must not have it retry at their pace.
         let wake = |other: &Owner| {
             if !context.key_pacing.is_failing(other) {
@@ -127,10 +135,5 @@ impl Pass<'_> {
             ((config, place.target.id(), id.into()), Freshness { max_age: LONG, not_before: None });
         let identities = &self.context.cloud.identities;
         Ok(identities.get(&question, &self.owner, freshness, cloud.identify(place, id), |_| {}).await?.answer)
-    }
-
-    /// Whoever edits a resource expects it to look at the cloud again, and so does a retry.
-    fn since_the_edit(&self) -> Option<Timestamp> {
-        (self.was_edited || self.was_failing).then_some(self.seen.started)
     }
 }

@@ -1,48 +1,173 @@
 //! Making key pairs, off the async threads.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::spawn_blocking;
 
-use crate::key::{self, Certificate, PrivateKey};
+use crate::controller::runtime::lock;
+use crate::key::{self, Algorithm, Certificate, PrivateKey};
 use crate::lifecycle::{KeySource, Order, PublicHalf};
+use crate::turns::{Caller, Turns};
 
-/// One key at a time for each core that the process may use.
+/// Keys made ahead, so that a lone resource doesn't wait for primes. They are never stored until they are used.
+const STOCK: usize = 2;
+const STOCKED: Algorithm = Algorithm::Rsa2048;
+/// The stock is filled only after this long with no order, so that it takes no core from a key that is wanted.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Generates one key at a time on each core that the process may use.
 pub struct Keygen {
-    cores: Arc<Semaphore>,
+    cores: Arc<Mutex<Cores>>,
+    stock: Mutex<Vec<PrivateKey>>,
+    ordered: Notify,
 }
+
+struct Cores {
+    free: usize,
+    waiting: Turns<oneshot::Sender<Core>>,
+}
+
+/// The right to use one core. Dropping it passes it on.
+struct Core(Option<Arc<Mutex<Cores>>>);
 
 impl Default for Keygen {
     fn default() -> Self {
-        Self { cores: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))) }
+        Self::with_cores(std::thread::available_parallelism().map_or(1, usize::from))
     }
 }
 
 impl Keygen {
-    pub async fn make(&self, order: Order) -> Result<(PrivateKey, PublicHalf), String> {
-        let core = self.cores.clone().acquire_owned().await;
-        let made = tokio::task::spawn_blocking(move || {
+    fn with_cores(free: usize) -> Self {
+        let cores = Arc::new(Mutex::new(Cores { free, waiting: Turns::default() }));
+        Self { cores, stock: Mutex::default(), ordered: Notify::new() }
+    }
+
+    pub async fn make(&self, order: Order, caller: &Caller) -> Result<(PrivateKey, PublicHalf), String> {
+        let key = match &order.source {
+            KeySource::Existing(_, key) => key.clone(),
+            &KeySource::Generate(algorithm) => {
+                self.ordered.notify_one();
+                let stocked = if algorithm == STOCKED { lock(&self.stock).pop() } else { None };
+                match stocked {
+                    Some(key) => key,
+                    None => self.generate(algorithm, caller).await?,
+                }
+            }
+        };
+        compute(move || Ok((key.clone(), certify(&key, &order)?))).await
+    }
+
+    /// Runs for ever.
+    pub async fn keep_stocked(&self) {
+        loop {
+            while tokio::time::timeout(QUIET, self.ordered.notified()).await.is_ok() {}
+            if lock(&self.stock).len() >= STOCK {
+                self.ordered.notified().await;
+            } else if let Ok(key) = self.generate(STOCKED, &Caller::default()).await {
+                lock(&self.stock).push(key);
+            }
+        }
+    }
+
+    async fn generate(&self, algorithm: Algorithm, caller: &Caller) -> Result<PrivateKey, String> {
+        let core = self.core(caller).await;
+        compute(move || {
             let _core = core;
-            make(order)
-        });
-        made.await.map_err(|_| "the key generator failed".to_string())?.map_err(|error| error.to_string())
+            PrivateKey::generate(algorithm)
+        })
+        .await
+    }
+
+    async fn core(&self, caller: &Caller) -> Core {
+        let (grant, granted) = oneshot::channel();
+        {
+            let mut cores = lock(&self.cores);
+            if cores.free > 0 {
+                cores.free -= 1;
+                return Core(Some(self.cores.clone()));
+            }
+            cores.waiting.push(caller, grant);
+        }
+        granted.await.expect("a waiting sender is only ever dropped by sending")
     }
 }
 
-fn make(order: Order) -> Result<(PrivateKey, PublicHalf), key::Error> {
-    let key = match order.source {
-        KeySource::Generate(algorithm) => PrivateKey::generate(algorithm)?,
-        KeySource::Existing(_, key) => key,
-    };
-    let certificate = Certificate::self_signed(&key, order.valid_after, order.valid_before)?;
+impl Drop for Core {
+    fn drop(&mut self) {
+        let Some(shared) = self.0.take() else { return };
+        let mut cores = lock(&shared);
+        while let Some(next) = cores.waiting.pop() {
+            match next.send(Core(Some(shared.clone()))) {
+                Ok(()) => return,
+                // That caller has given up.
+                Err(mut refused) => refused.0 = None,
+            }
+        }
+        cores.free += 1;
+    }
+}
+
+async fn compute<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, key::Error> + Send + 'static,
+) -> Result<T, String> {
+    let done = spawn_blocking(work).await.map_err(|_| "the key generator failed".to_string())?;
+    done.map_err(|error| error.to_string())
+}
+
+fn certify(key: &PrivateKey, order: &Order) -> Result<PublicHalf, key::Error> {
+    let certificate = Certificate::self_signed(key, order.valid_after, order.valid_before)?;
     let (valid_after, valid_before) = certificate.validity()?;
-    let public = PublicHalf {
+    Ok(PublicHalf {
         fingerprint: key.public_key()?.fingerprint(),
         algorithm: key.algorithm()?,
         serial: certificate.serial()?,
         certificate,
         valid_after,
         valid_before,
-    };
-    Ok((key, public))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use futures::future::join_all;
+    use jiff::Timestamp;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_core_goes_to_urgent_callers_first_then_to_tenants_in_turn_and_is_never_lost() {
+        let (keygen, served) = (Keygen::with_cores(1), Mutex::new(Vec::new()));
+        let held = keygen.core(&Caller::default()).await;
+        assert!(keygen.core(&Caller::default()).now_or_never().is_none(), "this caller gives up");
+        let waits = ["a", "a", "a", "b", "urgent"].map(async |tenant| {
+            let _core = keygen.core(&Caller { tenant: tenant.into(), urgent: tenant == "urgent" }).await;
+            lock(&served).push(tenant);
+        });
+        tokio::join!(biased; join_all(waits), async { drop(held) });
+        assert_eq!(*lock(&served), ["urgent", "a", "b", "a", "a"]);
+        assert_eq!(lock(&keygen.cores).free, 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stocked_key_needs_no_core_and_is_handed_out_once_for_its_own_algorithm() {
+        let keygen = Keygen::with_cores(1);
+        tokio::time::timeout(QUIET * 10, keygen.keep_stocked()).await.unwrap_err();
+        let stocked = lock(&keygen.stock).clone();
+        assert_eq!(stocked.len(), STOCK);
+        let make = async |algorithm| {
+            let source = KeySource::Generate(algorithm);
+            let order = Order { source, valid_after: Timestamp::now(), valid_before: None };
+            keygen.make(order, &Caller::default()).await.unwrap()
+        };
+        assert_eq!(make(Algorithm::P256).await.1.algorithm, Algorithm::P256);
+
+        let _busy = keygen.core(&Caller::default()).await;
+        for key in stocked.iter().rev() {
+            assert_eq!(make(STOCKED).await.0, *key);
+        }
+        assert!(lock(&keygen.stock).is_empty());
+    }
 }

@@ -45,7 +45,7 @@ const MOST_CONFLICTS: usize = 4;
 const FRESH_FOR: Duration = Duration::from_secs(15);
 
 pub async fn reconcile(context: Arc<Context>, owner: Owner, cause: Cause) -> Again {
-    let Some(object) = context.caches.key(&owner) else {
+    let Some(object) = context.caches.key(&owner).map(|key| Arc::new(key.unpack())) else {
         context.key_pacing.forget(&owner);
         return None;
     };
@@ -55,8 +55,8 @@ pub async fn reconcile(context: Arc<Context>, owner: Owner, cause: Cause) -> Aga
         context: &context,
         kind,
         asker: Asker::Key(owner.clone()),
-        is_urgent: cause == Cause::Urgent,
-        was_edited: context.key_pacing.take_edit(&owner),
+        cause,
+        edited_at: context.key_pacing.take_edit(&owner),
         was_failing: context.key_pacing.is_failing(&owner),
         poll: crossplane::poll_interval(&object.meta).unwrap_or(context.settings.poll),
         keyring: context.caches.keyrings.get(&owner.keyring_name()),
@@ -70,7 +70,7 @@ pub async fn reconcile(context: Arc<Context>, owner: Owner, cause: Cause) -> Aga
         conflicts: Vec::new(),
         oldest_recalled: Mutex::new(None),
     };
-    if pass.was_edited {
+    if pass.edited_at.is_some() {
         context.key_pacing.reset(&pass.owner);
     }
     let again = pass.run().instrument(span).await;
@@ -83,9 +83,9 @@ struct Pass<'a> {
     owner: Owner,
     kind: Kind,
     asker: Asker,
-    is_urgent: bool,
-    /// The resource or its config has been edited since the last pass.
-    was_edited: bool,
+    cause: Cause,
+    /// When the resource or its config was edited, if that was since the last pass.
+    edited_at: Option<Timestamp>,
     was_failing: bool,
     poll: Duration,
     object: Arc<KeyObject>,
@@ -133,7 +133,12 @@ impl Pass<'_> {
                 outcome = Err(Halt::Failed(Problem::new(Activity::Save, message)));
             }
             let reported = match outcome {
-                Ok((view, outlook)) => self.report(&view, &outlook).await,
+                Ok((view, outlook)) => {
+                    let reported = self.report(&view, &outlook).await;
+                    // Last, so that the watch has had time to bring a Secret that this pass wrote.
+                    self.remember_findings(&view);
+                    reported
+                }
                 Err(Halt::Paused(why)) => self.report_pause(why).await,
                 Err(Halt::Failed(problem)) => self.report_failure(&problem).await,
                 Err(halt) => Err(halt),

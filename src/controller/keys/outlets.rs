@@ -21,9 +21,15 @@ pub struct Outlet {
     pub wanted: Option<Destination>,
     pub publisher: Result<Publisher, String>,
     pub snapshot: Result<Snapshot, String>,
+    /// What an earlier pass found there. It stands in for a read, and only in a pass that runs on caches.
+    pub recalled: Option<Held>,
 }
 
 impl Outlet {
+    fn unread(address: Address, wanted: Option<Destination>, publisher: Result<Publisher, String>) -> Self {
+        Self { address, wanted, publisher, snapshot: Ok(Snapshot::default()), recalled: None }
+    }
+
     pub async fn read(&mut self) {
         self.snapshot = match &self.publisher {
             Ok(publisher) => publisher.read().await.map_err(|error| error.to_string()),
@@ -32,7 +38,10 @@ impl Outlet {
     }
 
     pub fn inspect(&self, keyring: Option<&Keyring>) -> Result<Held, String> {
-        Ok(self.publisher.as_ref()?.inspect(self.snapshot.as_ref()?, keyring))
+        match &self.recalled {
+            Some(held) => Ok(held.clone()),
+            None => Ok(self.publisher.as_ref()?.inspect(self.snapshot.as_ref()?, keyring)),
+        }
     }
 }
 
@@ -88,23 +97,13 @@ impl Pass<'_> {
                 owner_reference: is_collected.then(|| controller_reference(self.kind, &object.meta)),
                 ..self.publisher(store, &address)
             });
-            outlets.push(Outlet {
-                address,
-                wanted: Some(wanted),
-                publisher,
-                snapshot: Ok(Snapshot::default()),
-            });
+            outlets.push(Outlet::unread(address, Some(wanted), publisher));
         }
         for note in notes {
             if !outlets.iter().any(|outlet| outlet.address == note.address) {
                 let publisher =
                     self.store(&note.address, &note.config).await.map(|s| self.publisher(s, &note.address));
-                outlets.push(Outlet {
-                    address: note.address,
-                    wanted: None,
-                    publisher,
-                    snapshot: Ok(Snapshot::default()),
-                });
+                outlets.push(Outlet::unread(note.address, None, publisher));
             }
         }
         outlets

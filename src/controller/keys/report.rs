@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use super::view::View;
@@ -93,10 +93,10 @@ impl Pass<'_> {
     /// The connection Secret, if it is gone. That much can be told even when the keyring can't be read.
     async fn lost_secret(&self) -> Option<Address> {
         let last = self.object.status.destinations.iter().find(|last| last.store.is_none())?;
-        if self.context.caches.published.get(&(last.scope.clone(), last.name.clone())).is_some() {
+        let address = Address { store: None, scope: last.scope.clone(), name: last.name.clone() };
+        if self.context.caches.published(&address).is_some() {
             return None;
         }
-        let address = Address { store: None, scope: last.scope.clone(), name: last.name.clone() };
         self.context.stores.local().read(&address).await.ok()?.contents().is_none().then_some(address)
     }
 
@@ -200,7 +200,8 @@ impl Pass<'_> {
         let (meta, Ok(spec)) = (&self.object.meta, &self.object.spec) else { return };
         let (config, kind) = (config_ref(&self.owner, spec), usage::kind_for(self.kind));
         let name = meta.uid.clone().unwrap_or_default();
-        let is_recorded = self.context.caches.usages(kind).get(&name).is_some_and(|recorded| {
+        let known = self.context.caches.usages(kind).get(&name);
+        let is_recorded = known.as_ref().is_some_and(|recorded| {
             recorded.as_ref().as_ref().is_some_and(|recorded| {
                 recorded.name == config.name
                     && recorded.kind == spec.provider_config_ref.as_ref().and_then(|r| r.kind)
@@ -213,10 +214,19 @@ impl Pass<'_> {
             return;
         }
         let api = api::<DynamicObject>(&self.context.client, kind, &self.owner.namespace);
-        let patch = Patch::Apply(usage::manifest(self.kind, meta, &config));
-        if let Err(error) =
-            call(api.patch(&name, &PatchParams::apply("provider-sakey").force(), &patch)).await
-        {
+        let manifest = usage::manifest(self.kind, meta, &config);
+        let written = match known {
+            // It costs the API server less than an apply does.
+            None => {
+                let usage = serde_json::from_value(manifest).expect("a usage is an object");
+                call(api.create(&PostParams::default(), &usage)).await
+            }
+            Some(_) => {
+                let params = PatchParams::apply("provider-sakey").force();
+                call(api.patch(&name, &params, &Patch::Apply(manifest))).await
+            }
+        };
+        if let Err(error) = written {
             tracing::debug!("cannot record the usage of {config}: {error}");
         }
     }

@@ -1,5 +1,6 @@
 //! What a pass decides from, read either from the caches or afresh.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -11,7 +12,6 @@ use super::outlets::Outlet;
 use super::{Halt, Pass};
 use crate::controller::ids::KeyObject;
 use crate::controller::runtime::kubernetes::{api, call, is_edited};
-
 use crate::controller::runtime::recall::Freshness;
 use crate::crossplane::policies::{self, Management};
 use crate::crossplane::{PAUSED, annotation};
@@ -27,16 +27,46 @@ impl Pass<'_> {
     pub(super) async fn read_caches(&mut self) -> Result<View, Halt> {
         let rights = self.rights()?;
         let mut outlets = self.outlets(rights).await;
-        for outlet in outlets.iter_mut().filter(|outlet| outlet.address.store.is_none()) {
-            let cached = self
-                .context
-                .caches
-                .published
-                .get(&(outlet.address.scope.clone(), outlet.address.name.clone()));
-            outlet.snapshot = Ok(cached.map(|secret| secret.snapshot.clone()).unwrap_or_default());
-        }
-        join_all(outlets.iter_mut().filter(|outlet| outlet.address.store.is_some()).map(Outlet::read)).await;
+        let unknown = outlets.iter_mut().filter_map(|outlet| (!self.recall(outlet)).then_some(outlet));
+        join_all(unknown.map(Outlet::read).collect::<Vec<_>>()).await;
         self.view(rights, outlets).await
+    }
+
+    /// Returns whether the caches know what a destination holds. Only connection Secrets are watched.
+    fn recall(&self, outlet: &mut Outlet) -> bool {
+        if outlet.address.store.is_some() {
+            return false;
+        }
+        let Some(secret) = self.context.caches.published(&outlet.address) else { return true };
+        outlet.recalled = self.basis(outlet).and_then(|basis| secret.recall(basis));
+        outlet.recalled.is_some()
+    }
+
+    /// Spares later passes a read of the connection Secret, for as long as nothing changes.
+    pub(super) fn remember_findings(&self, view: &View) {
+        for outlet in view.outlets.iter().filter(|outlet| outlet.recalled.is_none()) {
+            if let (None, Ok(snapshot)) = (&outlet.address.store, &outlet.snapshot)
+                && let Some(secret) = self.context.caches.published(&outlet.address)
+                && secret.version.as_deref() == snapshot.version()
+                && let Some(basis) = self.basis(outlet)
+                && let Some(Ok(held)) = self.seen.destinations.get(&outlet.address)
+            {
+                secret.remember(basis, held);
+            }
+        }
+    }
+
+    /// All that [`Outlet::inspect`] goes by, besides the Secret: the keyring, the spec and the password.
+    fn basis(&self, outlet: &Outlet) -> Option<u64> {
+        let (meta, keyring) = (&self.object.meta, self.keyring.as_ref()?);
+        let recipe = &outlet.wanted.as_ref()?.recipe;
+        Some(self.context.hasher.hash_one((
+            &keyring.uid,
+            &keyring.version,
+            &meta.uid,
+            meta.generation,
+            recipe,
+        )))
     }
 
     /// Reads the destinations, then the keyring, then the resource. Each is written after the one that follows
@@ -142,16 +172,20 @@ impl Pass<'_> {
         api(&self.context.client, self.kind, &self.owner.namespace)
     }
 
-    /// For what many resources share. After a failure or an edit nothing remembered will do: it may be the cause,
-    /// or have been changed along with the resource.
+    /// No answer from before an edit or a failure will do: it may be the cause, or have been changed along with
+    /// the resource. The resources of one large apply can still share an answer from after it.
+    pub(super) fn since_the_edit(&self) -> Option<Timestamp> {
+        if self.was_failing { Some(self.seen.started) } else { self.edited_at }
+    }
+
+    /// For what many resources share.
     pub(super) fn shared_freshness(&self) -> Freshness {
-        let not_before = (self.was_failing || self.was_edited).then_some(self.seen.started);
-        Freshness { max_age: self.poll, not_before }
+        Freshness { max_age: self.poll, not_before: self.since_the_edit() }
     }
 
     /// For a Secret that says which key is wanted. It is part of the spec, so a write needs it read afresh.
     pub(super) fn spec_freshness(&self) -> Freshness {
-        let look_again = self.read_at.is_some() || self.was_failing || self.was_edited;
+        let look_again = self.read_at.is_some() || self.since_the_edit().is_some();
         Freshness { max_age: self.poll, not_before: look_again.then(Timestamp::now) }
     }
 }

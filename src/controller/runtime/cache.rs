@@ -50,6 +50,10 @@ impl<Id: Clone + Eq + Hash, Value> Cache<Id, Value> {
         lock(&self.objects).get(id).map(|cached| cached.value.clone())
     }
 
+    pub fn count(&self) -> usize {
+        lock(&self.objects).len()
+    }
+
     /// The objects that `pick` chooses.
     pub fn select(&self, pick: impl Fn(&Id, &Value) -> bool) -> Vec<(Id, Arc<Value>)> {
         let objects = lock(&self.objects);

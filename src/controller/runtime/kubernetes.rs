@@ -1,9 +1,10 @@
 //! Calls to the API server: with a deadline, conditional, and with errors that quote no object.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::api::{ApiResource, Patch, PatchParams, PostParams};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Resource};
@@ -78,7 +79,7 @@ impl<'de, Spec: DeserializeOwned, Status: DeserializeOwned + Default> Deserializ
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Raw {
-            metadata: ObjectMeta,
+            metadata: UsedMeta,
             #[serde(default)]
             spec: Value,
             #[serde(default)]
@@ -86,12 +87,48 @@ impl<'de, Spec: DeserializeOwned, Status: DeserializeOwned + Default> Deserializ
         }
         let Raw { metadata, spec, status } = Raw::deserialize(from)?;
         Ok(Self {
-            meta: ObjectMeta { managed_fields: None, ..metadata },
+            meta: metadata.into(),
             spec: Spec::deserialize(spec).map_err(|error| {
                 format!("spec cannot be read ({error}): correct it, and install this release's CRDs")
             }),
             status: Status::deserialize(status).unwrap_or_default(),
         })
+    }
+}
+
+/// The metadata that we act on. It skips `managedFields`, which takes longer to parse than the rest of an object.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct UsedMeta {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+impl From<UsedMeta> for ObjectMeta {
+    fn from(used: UsedMeta) -> Self {
+        Self {
+            name: used.name,
+            namespace: used.namespace,
+            uid: used.uid,
+            resource_version: used.resource_version,
+            generation: used.generation,
+            creation_timestamp: used.creation_timestamp,
+            deletion_timestamp: used.deletion_timestamp,
+            labels: used.labels,
+            annotations: used.annotations,
+            finalizers: used.finalizers,
+            owner_references: used.owner_references,
+            ..Self::default()
+        }
     }
 }
 

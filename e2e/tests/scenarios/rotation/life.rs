@@ -66,7 +66,7 @@ async fn a_keeper_change_is_one_rotation_and_each_stage_shows_what_it_waits_for(
 
     event_about(&world, &key, "Normal", "DeletedExternalResource", &old).await;
     let reasons: Vec<_> = world.events(&key).await.into_iter().map(|event| event.reason).collect();
-    let first = "StagedKey CreatedExternalResource ProvenKey PublishedKey";
+    let first = "CreatedExternalResource PublishedKey";
     let second = "StagedKey UpdatedExternalResource ProvenKey RetiringKey PublishedKey";
     assert_eq!(
         reasons.join(" "),

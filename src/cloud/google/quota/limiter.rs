@@ -2,15 +2,14 @@
 //!
 //! Spending a minute's quota at once would also respect it, but a revocation would then wait out the minute.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
-use crate::cloud::Caller;
 use crate::cloud::google::lock;
+use crate::turns::{Caller, Turns};
 
 /// A minute, and a margin for calls that take different times to reach Google.
 const WINDOW: Duration = Duration::from_millis(60_600);
@@ -31,16 +30,14 @@ struct Shared {
 
 struct State {
     bucket: Bucket,
-    urgent: Turns,
-    ordinary: Turns,
+    waiting: Turns<oneshot::Sender<()>>,
     dispatching: bool,
 }
 
 impl Limiter {
     pub fn new(per_minute: u32) -> Self {
         let bucket = Bucket { per_minute, spent: 0.0, at: Instant::now(), throttled: None };
-        let state =
-            State { bucket, urgent: Turns::default(), ordinary: Turns::default(), dispatching: false };
+        let state = State { bucket, waiting: Turns::default(), dispatching: false };
         Self(Arc::new(Shared { state: Mutex::new(state), rate_changed: Notify::new() }))
     }
 
@@ -65,8 +62,7 @@ impl Limiter {
                 return;
             }
             let (admit, admitted) = oneshot::channel();
-            let turns = if caller.urgent { &mut state.urgent } else { &mut state.ordinary };
-            turns.push(&caller.tenant, admit);
+            state.waiting.push(caller, admit);
             if !std::mem::replace(&mut state.dispatching, true) {
                 tokio::spawn(dispatch(self.0.clone()));
             }
@@ -87,12 +83,11 @@ async fn dispatch(shared: Arc<Shared>) {
 /// Lets go as many callers as there is room for. Returns how long the rest must wait, if there are any.
 fn admit_due(shared: &Shared) -> Option<Duration> {
     let state = &mut *lock(&shared.state);
-    while !(state.urgent.is_empty() && state.ordinary.is_empty()) {
+    while !state.waiting.is_empty() {
         if let Some(wait) = state.bucket.wait() {
             return Some(wait);
         }
-        let next = state.urgent.pop().or_else(|| state.ordinary.pop());
-        if next.is_some_and(|admit| admit.send(()).is_ok()) {
+        if state.waiting.pop().is_some_and(|admit| admit.send(()).is_ok()) {
             state.bucket.spent += 1.0;
         }
     }
@@ -151,39 +146,6 @@ impl Bucket {
         self.throttled.map_or(0, |(since, halvings)| {
             halvings.saturating_sub(since.elapsed().div_duration_f64(RECOVERY) as u32)
         })
-    }
-}
-
-/// Waiting callers, served one from each tenant in turn.
-#[derive(Default)]
-struct Turns {
-    order: VecDeque<String>,
-    waiting: HashMap<String, VecDeque<oneshot::Sender<()>>>,
-}
-
-impl Turns {
-    fn is_empty(&self) -> bool {
-        self.order.is_empty()
-    }
-
-    fn push(&mut self, tenant: &str, admit: oneshot::Sender<()>) {
-        let queue = self.waiting.entry(tenant.to_owned()).or_default();
-        if queue.is_empty() {
-            self.order.push_back(tenant.to_owned());
-        }
-        queue.push_back(admit);
-    }
-
-    fn pop(&mut self) -> Option<oneshot::Sender<()>> {
-        let tenant = self.order.pop_front()?;
-        let queue = self.waiting.get_mut(&tenant)?;
-        let admit = queue.pop_front();
-        if queue.is_empty() {
-            self.waiting.remove(&tenant);
-        } else {
-            self.order.push_back(tenant);
-        }
-        admit
     }
 }
 

@@ -1,0 +1,133 @@
+//! What the caches keep of each resource and of each published Secret. These set the memory that a key costs.
+
+use std::sync::Mutex;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::ids::{KeyObject, is_established, named_config};
+use super::runtime::lock;
+use crate::api::KeyStatus;
+use crate::crossplane::conditions::{READY, SYNCED, is_true};
+use crate::lifecycle::{ConfigRef, Held, Owner};
+use crate::publish;
+
+/// A resource as JSON, which takes under half the room of its parsed form. The public fields are what is
+/// counted across the fleet, so that counting parses nothing.
+pub struct PackedKey {
+    pub config: Option<ConfigRef>,
+    pub is_ready: bool,
+    pub is_synced: bool,
+    /// Status describes the present spec.
+    pub is_observed: bool,
+    pub is_established: bool,
+    pub next_rotation: Option<Timestamp>,
+    meta_and_spec: Box<[u8]>,
+    /// With the names of the connection details that only repeat the certificate, and are left out.
+    status: Box<[u8]>,
+}
+
+impl PackedKey {
+    pub fn new(owner: &Owner, key: &KeyObject) -> Self {
+        let mut status = key.status.clone();
+        let observed = key.status.at_provider.as_ref();
+        let certificate = observed.and_then(|observed| observed.public_key.as_ref());
+        let repeats = status.connection_details.extract_if(.., |_, value| Some(&*value) == certificate);
+        let repeats: Vec<_> = repeats.map(|(name, _)| name).collect();
+        Self {
+            config: named_config(owner, key),
+            is_ready: is_true(&status.conditions, READY),
+            is_synced: is_true(&status.conditions, SYNCED),
+            is_observed: status.observed_generation == key.meta.generation,
+            is_established: is_established(key),
+            next_rotation: observed.and_then(|observed| observed.next_rotation_time.as_ref()?.parse().ok()),
+            meta_and_spec: pack(&(&key.meta, &key.spec)),
+            status: pack(&(status, repeats)),
+        }
+    }
+
+    pub fn unpack(&self) -> KeyObject {
+        KeyObject { status: self.status(), ..self.without_status() }
+    }
+
+    pub fn without_status(&self) -> KeyObject {
+        let (meta, spec) = unpack(&self.meta_and_spec);
+        KeyObject { meta, spec, status: KeyStatus::default() }
+    }
+
+    pub fn status(&self) -> KeyStatus {
+        let (mut status, repeats): (KeyStatus, Vec<String>) = unpack(&self.status);
+        if let Some(certificate) = status.at_provider.as_ref().and_then(|key| key.public_key.as_ref()) {
+            status.connection_details.extend(repeats.into_iter().map(|name| (name, certificate.clone())));
+        }
+        status
+    }
+}
+
+fn pack(value: &impl Serialize) -> Box<[u8]> {
+    // A copy of the exact size. Shrinking the buffer instead would leave a hole beside every object.
+    serde_json::to_vec(value).expect("an object has only string keys").as_slice().into()
+}
+
+fn unpack<T: DeserializeOwned>(json: &[u8]) -> T {
+    serde_json::from_slice(json).expect("this process packed it")
+}
+
+/// One version of a published Secret. Only its metadata is watched, and its entries are never kept.
+pub struct Published {
+    pub owner: Option<Owner>,
+    pub version: Option<String>,
+    /// What a pass found it to hold, with a hash of all else that the finding rests on.
+    finding: Mutex<Option<(u64, Held)>>,
+}
+
+impl Published {
+    pub fn new(meta: &ObjectMeta) -> Self {
+        let version = meta.resource_version.clone();
+        Self { owner: publish::marked_owner(meta), version, finding: Mutex::default() }
+    }
+
+    pub fn recall(&self, basis: u64) -> Option<Held> {
+        lock(&self.finding).as_ref().filter(|(known, _)| *known == basis).map(|(_, held)| held.clone())
+    }
+
+    pub fn remember(&self, basis: u64, held: &Held) {
+        if held.key.as_ref().is_none_or(|key| key.found.is_none()) {
+            *lock(&self.finding) = Some((basis, held.clone()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Kind;
+    use crate::controller::ids::owner_of;
+
+    #[test]
+    fn a_packed_resource_comes_back_whole_even_if_its_spec_is_malformed() {
+        let spec = json!({
+            "forProvider": {"serviceAccountSelector": {"kind": "Account"}, "rotation": {}, "keepers": {"a": ""}},
+            "managementPolicies": [],
+        });
+        for spec in [spec, json!({"forProvider": 7})] {
+            let key: KeyObject = serde_json::from_value(json!({
+                "metadata": {"name": "app", "labels": {}, "deletionTimestamp": "2030-01-01T00:00:00Z"},
+                "spec": spec,
+                "status": {
+                    "atProvider": {"publicKey": "a certificate"},
+                    "connectionDetails": {"tls.crt": "a certificate", "keyId": "1", "empty": ""},
+                },
+            }))
+            .unwrap();
+            let packed = PackedKey::new(&owner_of(Kind::Key, &key.meta), &key);
+            assert_eq!(String::from_utf8_lossy(&packed.status).matches("a certificate").count(), 1);
+            let KeyObject { meta, spec, status } = packed.unpack();
+            assert_eq!((meta, spec, status), (key.meta, key.spec, key.status));
+        }
+    }
+}
