@@ -7,6 +7,8 @@ use serde_json::Value;
 
 /// Writing past a list's end pads the list, so an index must be bounded. Crossplane's bound is the same.
 const MAX_INDEX: usize = 1024;
+/// A write nests as deep as its path is long, and deep nesting would overflow the stack.
+const MAX_SEGMENTS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Segment {
@@ -29,6 +31,8 @@ pub enum SyntaxError {
     Unexpected(usize),
     #[error("an index can be at most {MAX_INDEX}")]
     IndexTooLarge,
+    #[error("a path can have at most {MAX_SEGMENTS} parts")]
+    TooDeep,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +54,9 @@ impl FromStr for FieldPath {
         let mut segments = Vec::new();
         let mut rest = text;
         while !rest.is_empty() || segments.is_empty() {
+            if segments.len() == MAX_SEGMENTS {
+                return Err(SyntaxError::TooDeep);
+            }
             if let Some(inside) = rest.strip_prefix('[') {
                 let (name, after) = inside
                     .split_once(']')
@@ -208,6 +215,7 @@ mod tests {
             ("a[b[0]]", SyntaxError::Unclosed(2)),
             ("a]", SyntaxError::Unexpected(2)),
             ("a[0]b", SyntaxError::Unexpected(5)),
+            (&["a"; 65].join("."), SyntaxError::TooDeep),
             ("a[1025]", SyntaxError::IndexTooLarge),
             ("a[99999999999999999999999]", SyntaxError::IndexTooLarge),
         ] {

@@ -12,6 +12,10 @@ pub(super) const POOL_PROVIDER_PATTERN: &str = r"^(//iam\.googleapis\.com/)?proj
 pub(super) const POOL_PROVIDER_MEND: &str = "is not a pool provider: write it as \
     projects/PROJECT_NUMBER/locations/global/workloadIdentityPools/POOL/providers/PROVIDER";
 
+/// The CRD has the same limit. A name from Google or from a file goes into status too.
+const LONGEST: usize = 512;
+const TOO_LONG: NameError = NameError("is too long for a name: the most is 512 characters");
+
 /// A text that names nothing of the wanted kind. It reads as the rest of a sentence about a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -29,15 +33,18 @@ pub struct AccountName {
 impl AccountName {
     /// Reads an email, a unique ID or a full name. Case and outer spaces don't matter.
     pub fn parse(text: &str) -> Result<Self, NameError> {
-        let text = text.trim().to_ascii_lowercase();
+        let text = trimmed(text)?.to_ascii_lowercase();
         let (project, account) = match text.split('/').collect::<Vec<_>>()[..] {
             [account] => ("-", account),
             ["projects", project, "serviceaccounts", account] => (project, account),
             _ => return Err(NameError(ACCOUNT_MEND)),
         };
         let is_unique_id = (6..=32).contains(&account.len()) && account.bytes().all(|b| b.is_ascii_digit());
+        let name = Self { project: project.into(), account: account.into() };
+        // The full name is stored, and read again.
+        trimmed(&name.to_string())?;
         if (project == "-" || is_word(project, ".:-")) && (is_unique_id || is_email(account)) {
-            Ok(Self { project: project.into(), account: account.into() })
+            Ok(name)
         } else {
             Err(NameError(ACCOUNT_MEND))
         }
@@ -76,7 +83,7 @@ pub struct PoolProviderName {
 impl PoolProviderName {
     /// Reads a full name, with or without the `//iam.googleapis.com/` that an audience starts with.
     pub fn parse(text: &str) -> Result<Self, NameError> {
-        let text = text.trim();
+        let text = trimmed(text)?;
         let name = text.strip_prefix("//iam.googleapis.com/").unwrap_or(text);
         match name.split('/').collect::<Vec<_>>()[..] {
             [
@@ -115,6 +122,10 @@ impl fmt::Display for PoolProviderName {
 /// The ID in a bare key ID or a key's full name. Case and outer spaces don't matter.
 pub fn key_id(text: &str) -> String {
     text.trim().rsplit('/').next().unwrap_or_default().to_ascii_lowercase()
+}
+
+fn trimmed(text: &str) -> Result<&str, NameError> {
+    Some(text.trim()).filter(|text| text.len() <= LONGEST).ok_or(TOO_LONG)
 }
 
 fn is_email(text: &str) -> bool {

@@ -18,6 +18,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const KEYRING_TYPE: &str = "sakey.crossplane.io/keyring";
 /// What every keyring's name starts with.
 pub const KEYRING_PREFIX: &str = "sakey-keyring-";
+/// Far above any that a destination's mark can bring, and far enough from overflowing.
+const HIGHEST_REVISION: u64 = 1 << 62;
 
 /// A resource, by what survives a restore: not its UID.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -280,6 +282,11 @@ pub enum KeyringError {
          key adopted again"
     )]
     Damaged { line: usize, column: usize },
+    #[error(
+        "is damaged (no keyring reaches its revision): restore it from a backup, or delete it to have the \
+         published key adopted again"
+    )]
+    Revision,
 }
 
 impl Keyring {
@@ -311,7 +318,10 @@ impl Keyring {
         match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
             version if version > FORMAT_VERSION.into() => Err(KeyringError::FromTheFuture(version)),
             0 => Err(KeyringError::Damaged { line: 1, column: 1 }),
-            _ => serde_json::from_slice(bytes).map_err(damaged),
+            _ => match serde_json::from_slice::<Self>(bytes).map_err(damaged)? {
+                keyring if keyring.revision > HIGHEST_REVISION => Err(KeyringError::Revision),
+                keyring => Ok(keyring),
+            },
         }
     }
 

@@ -12,6 +12,7 @@ use super::http::Reply;
 use super::proof;
 use super::quota::Lane;
 use super::refusal::unreadable;
+use super::replies::Reading;
 use super::session::{Iam, Request};
 use crate::api::AccountName;
 use crate::cloud::{Cloud, Operation};
@@ -80,10 +81,8 @@ impl Cloud for Accounts {
 
     async fn identify(&self, place: &Place, id: &str) -> Result<Identity, CloudError> {
         let request = request(&GET, Method::GET, place, Some(id), "?publicKeyType=TYPE_X509_PEM_FILE")?;
-        let key = self.0.read(request).await?.json::<Key>();
         // With no certificate at all, the key may well be ours: that must not read as "someone else's".
-        let pem = key.and_then(|key| BASE64_STANDARD.decode(key.public_key_data?).ok());
-        let pem = pem.filter(|pem| !pem.is_empty()).ok_or_else(|| unreadable(&GET))?;
+        let pem = certificate_in(&self.0.read(request).await?).ok_or_else(|| unreadable(&GET))?;
         Ok(identity(&pem).unwrap_or_else(|| Identity {
             fingerprint: Fingerprint(format!("unreadable:{id}")),
             certified: None,
@@ -148,6 +147,18 @@ fn listed_keys(reply: &Reply) -> Option<Vec<ListedKey>> {
     }
     let keys: Vec<Key> = serde_json::from_value(fields.remove("keys")?).ok()?;
     keys.iter().filter(|key| key.key_type != "SYSTEM_MANAGED").map(Key::listed).collect()
+}
+
+fn certificate_in(reply: &Reply) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(reply.json::<Key>()?.public_key_data?).ok().filter(|pem| !pem.is_empty())
+}
+
+pub(super) fn read_every_way(reply: &Reply, Reading { names, .. }: &mut Reading) {
+    let target = reply.json().and_then(Account::into_target);
+    names.extend(target.into_iter().flat_map(|target| [target.name, target.incarnation, target.project]));
+    names.extend(listed_keys(reply).into_iter().flatten().map(|key| key.id));
+    names.extend(reply.json::<Key>().and_then(|key| key.id()));
+    names.extend(certificate_in(reply).and_then(|pem| identity(&pem)).map(|key| key.fingerprint.0));
 }
 
 fn identity(pem: &[u8]) -> Option<Identity> {

@@ -83,8 +83,8 @@ impl Reply {
         serde_json::from_value(object.into()).ok()
     }
 
-    #[cfg(test)]
-    pub fn fake(status: u16, body: impl Into<SecretBytes>) -> Self {
+    /// A reply that no request brought.
+    pub fn unsent(status: u16, body: impl Into<SecretBytes>) -> Self {
         Self { status, started: Timestamp::UNIX_EPOCH, body: body.into() }
     }
 }

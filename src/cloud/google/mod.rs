@@ -12,12 +12,13 @@ mod pools;
 mod proof;
 mod quota;
 mod refusal;
+pub mod replies;
 mod session;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-pub use auth::IMPERSONATE;
+pub use auth::{CredentialsFile, IMPERSONATE};
 pub use call::Call;
 pub use grants::{USE_QUOTA_PROJECT, Untested};
 pub use session::Session;

@@ -292,7 +292,7 @@ mod tests {
 
     fn explained(code: u16, body: impl Into<crate::key::SecretBytes>) -> CloudError {
         let context = Context { call: &UPLOAD, target: "app", principal: "admin", quota_project: None };
-        explain(&Reply::fake(code, body), context).error
+        explain(&Reply::unsent(code, body), context).error
     }
 
     #[test]

@@ -18,6 +18,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::cached::Cached;
+pub use self::file::CredentialsFile;
 use self::source::Source;
 pub use self::source::material;
 use super::call::{Call, path};

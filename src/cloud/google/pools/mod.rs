@@ -17,6 +17,7 @@ use super::http::Reply;
 use super::proof;
 use super::quota::Lane;
 use super::refusal::{Cause, Failure, quote, unreadable};
+use super::replies::Reading;
 use super::session::{Iam, Request};
 use crate::api::PoolProviderName;
 use crate::cloud::{Cloud, Operation};
@@ -146,9 +147,7 @@ async fn get(iam: &Iam, name: &str) -> Result<(Provider, Timestamp), CloudError>
         CloudErrorKind::NotFound => gone("does not exist: create it, or correct its name"),
         _ => failure.error,
     })?;
-    let provider =
-        reply.json::<Provider>().filter(|provider| PoolProviderName::parse(&provider.name).is_ok());
-    let provider = provider.ok_or_else(|| unreadable(&GET))?;
+    let provider = Provider::of(&reply).ok_or_else(|| unreadable(&GET))?;
     if provider.state == "DELETED" {
         return Err(gone("is deleted: undelete it, or name another"));
     }
@@ -233,6 +232,14 @@ async fn finish(iam: &Iam, name: &str, reply: &Reply) -> Result<LongOperation, C
     Ok(operation)
 }
 
+pub(super) fn read_every_way(reply: &Reply, reading: &mut Reading) {
+    let Some(provider) = Provider::of(reply) else { return };
+    match provider.check(None).and_then(|()| provider.jwks()) {
+        Ok(jwks) => reading.names.extend(jwks.listed().into_iter().map(|key| key.id)),
+        Err(error) => reading.messages.push(error.message),
+    }
+}
+
 #[derive(Deserialize)]
 struct Provider {
     name: String,
@@ -252,6 +259,10 @@ struct Oidc {
 }
 
 impl Provider {
+    fn of(reply: &Reply) -> Option<Self> {
+        reply.json::<Self>().filter(|provider| PoolProviderName::parse(&provider.name).is_ok())
+    }
+
     /// Whether a key in this provider's set would let consumers sign in.
     fn check(&self, federation: Option<&Federation>) -> Result<(), CloudError> {
         let (oidc, audience) = (self.oidc()?, audience(&self.name));
@@ -277,7 +288,9 @@ impl Provider {
 
     fn jwks(&self) -> Result<Jwks, CloudError> {
         Jwks::parse(&self.oidc()?.jwks_json).ok_or_else(|| {
-            self.unfit("has a key set that is not a JWKS, and is left alone: mend or remove it")
+            self.unfit(
+                "has a key set that is not a JWKS, or is far too large, and is left alone: mend or remove it",
+            )
         })
     }
 

@@ -1,0 +1,5 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(init: sakey_fuzz::seed_corpus(sakey_fuzz::samples::field_path()), |input: &[u8]| {
+    sakey_fuzz::checks::field_path(input);
+});

@@ -1,0 +1,29 @@
+//! Every reader of Google's replies behind one function, for the fuzz targets. The provider never calls it.
+
+use super::http::Reply;
+use super::proof::OAuthError;
+use super::refusal::{self, Context};
+use super::{accounts, pools};
+
+/// What a reply could bring into a keyring or a status.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Of accounts, projects and keys.
+    pub names: Vec<String>,
+    pub messages: Vec<String>,
+}
+
+/// Reads a reply as the answer to each kind of call.
+pub fn read(status: u16, body: &[u8]) -> Reading {
+    let (reply, mut reading) = (Reply::unsent(status, body), Reading::default());
+    if reply.is_success() {
+        accounts::read_every_way(&reply, &mut reading);
+        pools::read_every_way(&reply, &mut reading);
+    } else {
+        let context =
+            Context { call: &accounts::UPLOAD, target: "app", principal: "us", quota_project: Some("ops") };
+        reading.messages.push(refusal::explain(&reply, context).error.message);
+        reading.messages.extend(reply.json::<OAuthError>().map(|error| error.explain()));
+    }
+    reading
+}
