@@ -12,7 +12,8 @@ sources() {
 }
 
 cargo fmt --all --check
-cargo clippy --workspace --all-targets --locked -- -D warnings
+cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+"$tools/cargo-deny" --locked check licenses bans sources
 "$tools/ruff" format --check .
 "$tools/ruff" check .
 sources '*.py' | xargs -0 "$tools/mypy"
