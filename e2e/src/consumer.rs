@@ -24,7 +24,7 @@ pub async fn login(credentials: &[u8]) -> anyhow::Result<String> {
     login_with(&http_client(), &serde_json::from_slice(credentials)?).await
 }
 
-async fn login_with(http: &reqwest::Client, file: &Value) -> anyhow::Result<String> {
+pub(crate) async fn login_with(http: &reqwest::Client, file: &Value) -> anyhow::Result<String> {
     let field =
         |name: &str| file[name].as_str().with_context(|| format!("the credentials file has no {name}"));
     let token_uri = reqwest::Url::parse(field("token_uri")?)?;

@@ -3,11 +3,13 @@
 //! A scenario starts from a [`World`]. See `docs/testing.md`.
 
 pub mod consumer;
+pub mod destinations;
 pub mod examples;
 pub mod host;
 pub mod kubernetes;
 pub mod provider;
 pub mod proxy;
+pub mod soak;
 pub mod vault;
 pub mod wait;
 mod world;

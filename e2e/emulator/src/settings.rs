@@ -19,6 +19,9 @@ pub struct Settings {
     /// Count requests without keeping them, so that a long run's memory stays flat.
     #[arg(skip)]
     pub forget_requests: bool,
+    /// Hand out the same private key from every `keys.create`, so that a benchmark doesn't pay for Google's work.
+    #[arg(skip)]
+    pub reuse_private_key: bool,
     /// Print a line for each request on standard error.
     #[arg(skip)]
     pub print_requests: bool,

@@ -5,9 +5,11 @@ mod pki;
 mod process;
 pub mod programs;
 mod session;
+mod usage;
 
 pub use network::{dead_end, free_port, http_client};
 pub use pki::Pki;
 pub use process::{Output, Process, command, run, run_within};
 pub(crate) use process::{log_tail, read_log};
 pub use session::scratch_dir;
+pub use usage::Usage;

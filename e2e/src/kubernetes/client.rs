@@ -40,6 +40,12 @@ impl Client {
 
     /// Any request. A PATCH is a merge patch, or a server-side apply if the path names a field manager.
     pub async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
+        let text = self.send(method, path, body.map(Value::to_string)).await?;
+        Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    /// The same in text, for runs in which the lab's own parsing would count.
+    pub async fn send(&self, method: Method, path: &str, body: Option<String>) -> Result<String, ApiError> {
         let content_type = match method {
             Method::PATCH if path.contains("fieldManager=") => "application/apply-patch+yaml",
             Method::PATCH => "application/merge-patch+json",
@@ -48,16 +54,16 @@ impl Client {
         let mut request =
             self.http.request(method, format!("{}{path}", self.server)).bearer_auth(&self.token);
         if let Some(body) = body {
-            request = request.header("content-type", content_type).body(body.to_string());
+            request = request.header("content-type", content_type).body(body);
         }
         let no_reply = |error| ApiError { code: 0, message: format!("{error:?}") };
         let response = request.timeout(PATIENCE).send().await.map_err(no_reply)?;
         let status = response.status();
         let text = response.text().await.map_err(no_reply)?;
-        let reply = serde_json::from_str(&text).unwrap_or_else(|_| Value::String(text.clone()));
         if status.is_success() {
-            return Ok(reply);
+            return Ok(text);
         }
+        let reply: Value = serde_json::from_str(&text).unwrap_or_default();
         Err(ApiError {
             code: status.as_u16(),
             message: reply["message"].as_str().unwrap_or(&text).to_owned(),
@@ -158,27 +164,37 @@ impl Client {
     /// The object need not exist yet.
     pub async fn history(&self, object: &Ref) -> History {
         let collection = self.collection(&object.api_version, &object.kind, &object.namespace).await;
-        // Version 0 is served from the API server's cache, which on etcd 3.4 can't prove itself current.
-        let url = format!(
-            "{}{collection}?watch=true&resourceVersion=0&timeoutSeconds=86400&fieldSelector=metadata.name={}",
-            self.server, object.name
-        );
-        let response = self.http.get(url).bearer_auth(&self.token).send().await;
-        let mut response = response.and_then(reqwest::Response::error_for_status).expect("a watch");
         let versions = Arc::<Mutex<Vec<Object>>>::default();
         let record = versions.clone();
-        let watch = tokio::spawn(async move {
+        let note = move |event: &str| {
+            let mut event: Value = serde_json::from_str(event).expect("a watch event");
+            record.lock().unwrap().push(Object(event["object"].take()));
+        };
+        let watch =
+            self.watch(&format!("{collection}?fieldSelector=metadata.name={}&", object.name), note).await;
+        History { versions, watch }
+    }
+
+    /// Passes on each event, as a line of JSON. `path` ends in `?` or `&`.
+    pub async fn watch(
+        &self,
+        path: &str,
+        mut tell: impl FnMut(&str) + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
+        // Version 0 is served from the API server's cache, which on etcd 3.4 can't prove itself current.
+        let url = format!("{}{path}watch=true&resourceVersion=0&timeoutSeconds=86400", self.server);
+        let response = self.http.get(url).bearer_auth(&self.token).send().await;
+        let mut response = response.and_then(reqwest::Response::error_for_status).expect("a watch");
+        AbortOnDropHandle::new(tokio::spawn(async move {
             let mut pending = Vec::new();
             while let Ok(Some(chunk)) = response.chunk().await {
-                pending.extend(chunk);
-                while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-                    let line: Vec<u8> = pending.drain(..=end).collect();
-                    let mut event: Value = serde_json::from_slice(&line).expect("a watch event");
-                    record.lock().unwrap().push(Object(event["object"].take()));
+                pending.extend_from_slice(&chunk);
+                if let Some(end) = pending.iter().rposition(|&byte| byte == b'\n') {
+                    str::from_utf8(&pending[..end]).expect("UTF-8").lines().for_each(&mut tell);
+                    pending.drain(..=end);
                 }
             }
-        });
-        History { versions, watch: AbortOnDropHandle::new(watch) }
+        }))
     }
 
     pub async fn is_namespaced(&self, api_version: &str, kind: &str) -> bool {
@@ -194,7 +210,8 @@ impl Client {
         )
     }
 
-    async fn collection(&self, api_version: &str, kind: &str, namespace: &str) -> String {
+    /// An empty `namespace` means all of them.
+    pub async fn collection(&self, api_version: &str, kind: &str, namespace: &str) -> String {
         let Resource { plural, namespaced } = self.discover(api_version, kind).await;
         match namespaced && !namespace.is_empty() {
             true => format!("{}/namespaces/{namespace}/{plural}", group_path(api_version)),

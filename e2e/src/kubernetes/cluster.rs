@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::prelude::*;
 use reqwest::Method;
@@ -11,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::{Client, rbac, yaml_documents};
 use crate::host::programs::{in_repository, installed};
-use crate::host::{Output, Pki, Process, command, free_port, run, scratch_dir};
+use crate::host::{Output, Pki, Process, Usage, command, free_port, run, scratch_dir};
 
 /// A control plane. It belongs to no async runtime, so tests can share one. Dropping it stops it.
 pub struct Cluster {
@@ -75,6 +76,21 @@ impl Cluster {
         *self.api_server.lock().unwrap() = Some(process.clone());
         let client = self.client();
         process.until_ready(async move || client.request(Method::GET, "/readyz", None).await.is_ok()).await;
+    }
+
+    /// The CPU time that the API server, etcd and the controller manager have taken.
+    pub fn cpu(&self) -> Duration {
+        let api_server = self.api_server.lock().unwrap().clone().expect("the API server is running");
+        self.others.iter().chain([&*api_server]).map(|process| Usage::of(process).cpu).sum()
+    }
+
+    /// Removes objects straight from etcd, by the start of their path there: `secrets/team-a/`. It takes a moment
+    /// for thousands, and heeds no finalizer.
+    pub async fn wipe(&self, prefix: &str) {
+        let [key, end] = ["", "\x7f"].map(|last| BASE64_STANDARD.encode(format!("/registry/{prefix}{last}")));
+        let request = crate::host::http_client().post(format!("{}/v3/kv/deleterange", self.etcd_url));
+        let reply = request.json(&json!({"key": key, "range_end": end})).send().await;
+        reply.and_then(reqwest::Response::error_for_status).expect("etcd deletes a range");
     }
 
     async fn start_storage_and_api() -> Cluster {

@@ -80,7 +80,7 @@ pub(super) fn create(state: &mut State, call: &Call, email: &str, trace: &mut Tr
     }
     check_room(state, account(state, email))?;
 
-    let pair = nth_key(state.next_key());
+    let pair = nth_key(if state.settings.reuse_private_key { 0 } else { state.next_key() });
     let key = Key::hashed(Certificate::issue(&*pair, longest_life(state)), Origin::Google);
     let file = account(state, email).credentials_file(&state.url, &key.id, &pair);
     let mut body = add(state, email, key, trace);

@@ -131,6 +131,14 @@ impl Emulator {
         lock(&self.shared.log).clear();
     }
 
+    /// The same, and returns what the log held, so that no request slips between a read and the clearing.
+    pub fn take_requests(&self) -> Vec<Request> {
+        let mut log = lock(&self.shared.log);
+        let requests = std::mem::take(&mut log.requests);
+        log.clear();
+        requests
+    }
+
     fn requests_where(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Request> {
         lock(&self.shared.log).requests.iter().filter(|request| wanted(request)).cloned().collect()
     }

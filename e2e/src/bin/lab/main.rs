@@ -1,7 +1,9 @@
-//! What `make demo` and `make lab` run.
+//! What `make demo`, `make lab` and `make soak` run.
 
 mod demo;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
@@ -9,6 +11,7 @@ use e2e::World;
 use e2e::examples::Example;
 use e2e::host::programs::{built, installed};
 use e2e::provider::Launch;
+use e2e::soak::{self, Plan};
 
 /// A local control plane with the provider and an emulator of Google Cloud.
 #[derive(Parser)]
@@ -17,14 +20,35 @@ enum Command {
     Demo,
     /// Keep the lab running until Ctrl-C.
     Up,
+    /// Run a fleet under random faults and edits, and check the promises.
+    Soak {
+        #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
+        resources: u16,
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        minutes: u16,
+        /// By default a random one, which is printed.
+        #[arg(long)]
+        seed: Option<u32>,
+        /// The provider's binary, if not the workspace's debug build.
+        #[arg(long)]
+        provider: Option<PathBuf>,
+    },
 }
 
 #[tokio::main]
-async fn main() {
+async fn main() -> ExitCode {
     match Command::parse() {
         Command::Demo => demo::run().await,
         Command::Up => up().await,
+        Command::Soak { resources, minutes, seed, provider } => {
+            let (duration, seed) = (Duration::from_mins(minutes.into()), seed.unwrap_or_else(rand::random));
+            let report =
+                soak::run(Plan { resources: resources.into(), duration, seed: seed.into(), provider }).await;
+            println!("{report}");
+            return ExitCode::from(u8::from(!report.passes()));
+        }
     }
+    ExitCode::SUCCESS
 }
 
 async fn start() -> World {

@@ -1,0 +1,87 @@
+//! One destination of each kind for a world, with a proxy in front of each store.
+
+use std::sync::Arc;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::World;
+use crate::kubernetes::{Client, Object, Ref, kubeconfig};
+use crate::proxy::Proxy;
+use crate::vault::Vault;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    ConnectionSecret,
+    /// A store that is reached by kubeconfig. It leads back to the world's own cluster, to spare a second one.
+    Edge,
+    Vault,
+}
+
+pub struct Destinations {
+    pub edge_proxy: Proxy,
+    pub vault_proxy: Proxy,
+    vault: Arc<Vault>,
+    kube: Client,
+    namespace: String,
+    scope: String,
+}
+
+impl Destination {
+    pub const ALL: [Self; 3] = [Self::ConnectionSecret, Self::Edge, Self::Vault];
+
+    /// The item of `spec.publishTo`, if it needs one.
+    pub fn publish_to(self, name: &str) -> Option<Value> {
+        let store = match self {
+            Self::ConnectionSecret => return None,
+            Self::Edge => "edge",
+            Self::Vault => "vault",
+        };
+        Some(json!({"store": store, "name": name}))
+    }
+}
+
+impl Destinations {
+    /// Adds the stores to the world's config.
+    pub async fn offer(world: &World, vault: Arc<Vault>) -> Destinations {
+        let scope = world.add_namespace("apps").await;
+        let (edge_proxy, vault_proxy) =
+            (Proxy::start(&world.cluster.server).await, Proxy::start(&vault.url).await);
+        let secret = async |name: &str, content: String| {
+            world.put_secret(&world.system_namespace, name, "value", content).await;
+            json!({"secretRef": {"namespace": world.system_namespace, "name": name, "key": "value"}})
+        };
+        vault.add_writer_policy("*").await;
+        let token = secret("vault", vault.writer_token(json!({})).await).await;
+        let login = secret("edge", kubeconfig(&edge_proxy.url, &world.cluster.admin_token).to_string()).await;
+        let spec = json!({
+            "stores": [
+                {"name": "edge", "defaultScope": scope, "kubernetes": {"auth": login}},
+                {"name": "vault", "defaultScope": scope, "vault": {"server": vault_proxy.url, "auth": {"token": token}}},
+            ],
+            "allow": [{"namespaces": ["*"], "serviceAccounts": ["*@*"], "stores": [{"name": "*", "scopes": [scope]}]}],
+        });
+        world.edit(&world.config(), spec).await;
+        let (kube, namespace) = (world.kube.clone(), world.namespace.clone());
+        Destinations { edge_proxy, vault_proxy, vault, kube, namespace, scope }
+    }
+
+    /// The credentials file that a consumer finds, past the proxies. `None` also while the server is down.
+    pub async fn credentials(&self, destination: Destination, name: &str) -> Option<Value> {
+        let namespace = match destination {
+            Destination::ConnectionSecret => &self.namespace,
+            Destination::Edge => &self.scope,
+            Destination::Vault => {
+                let secret = self.vault.read(&format!("secret/data/{}/{name}", self.scope)).await?;
+                return serde_json::from_str(secret["data"]["privateKey"].as_str()?).ok();
+            }
+        };
+        let path = self.kube.path(&Ref::secret(namespace, name)).await;
+        Some(Object(self.kube.request(Method::GET, &path, None).await.ok()?).json("privateKey"))
+    }
+
+    /// Whether any version of the secret in Vault can still be read or undeleted.
+    pub async fn is_recoverable_from_vault(&self, name: &str) -> bool {
+        !self.vault.recoverable_versions(&format!("secret/metadata/{}/{name}", self.scope)).await.is_empty()
+    }
+}

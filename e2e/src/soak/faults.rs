@@ -1,0 +1,115 @@
+//! What goes wrong during a soak. The three lanes run at once, so their faults overlap.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use google_emulator::{Effect, Fault, Method};
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use super::{Soak, WINDOW};
+use crate::proxy::{Match, Mishap};
+
+#[derive(Clone, Copy)]
+enum ToReplica {
+    Kill,
+    Pause,
+}
+
+#[derive(Clone, Copy)]
+enum Outside {
+    VaultDown,
+    EdgeDown,
+    StoresThrottle,
+    GoogleThrottles,
+    GoogleLosesReplies,
+}
+
+impl Soak {
+    pub(super) async fn harm_replicas(&self) {
+        for (harm, mut random) in self.deal(1, &[ToReplica::Kill, ToReplica::Pause]) {
+            pause(&mut random, 1.0..6.0).await;
+            let chosen = random.random_range(0..2);
+            match harm {
+                ToReplica::Kill => {
+                    let replica = self.replicas()[if self.progress() < 1.0 / 3.0 { chosen } else { 1 }];
+                    assert_eq!(replica.crashed(), None, "a replica ended by itself");
+                    replica.kill();
+                    pause(&mut random, 0.0..2.0).await;
+                    replica.start().await;
+                    self.count("kills", 1);
+                }
+                ToReplica::Pause => {
+                    let process = self.replicas()[chosen].process();
+                    process.signal("STOP");
+                    pause(&mut random, 0.1..WINDOW.as_secs_f64() / 2.0).await;
+                    process.signal("CONT");
+                    self.count("pauses", 1);
+                }
+            }
+        }
+    }
+
+    pub(super) async fn harm_api_server(&self) {
+        let longest = (self.plan.duration.as_secs_f64() / 2.0).min(240.0);
+        for (restarts, ((), mut random)) in self.deal(2, &[()]).enumerate() {
+            let least = if restarts == 0 { 0.0 } else { 60.0 };
+            let wait = Duration::from_secs_f64(least + random.random_range(0.0..longest));
+            if restarts > 0 && self.started.elapsed() + wait > self.plan.duration {
+                return;
+            }
+            tokio::time::sleep(wait).await;
+            self.world.cluster.restart_api_server().await;
+            self.count("API server restarts", 1);
+        }
+    }
+
+    /// Counts the requests that each fault hit. It lasts until it has hit one, so that none is for show.
+    pub(super) async fn harm_the_rest(&self) {
+        use Outside::*;
+        let (vault, edge) = (&self.destinations.vault_proxy, &self.destinations.edge_proxy);
+        for (harm, mut random) in
+            self.deal(3, &[VaultDown, EdgeDown, StoresThrottle, GoogleThrottles, GoogleLosesReplies])
+        {
+            let (mut stores, mut google) = (Vec::new(), Vec::new());
+            let mut in_google = |methods: &[Method], effect: Effect| {
+                let fault = |method: &Method| Fault::new(*method, effect.clone()).always();
+                google.extend(methods.iter().map(|method| self.world.google.inject(fault(method))));
+            };
+            let writes = [Method::Upload, Method::Disable, Method::Delete];
+            let what = match harm {
+                VaultDown | EdgeDown => {
+                    stores.push(if matches!(harm, VaultDown) { vault } else { edge }.cut_off());
+                    "requests to a store that was down"
+                }
+                StoresThrottle => {
+                    stores.extend([vault, edge].map(|store| store.inject(Match::any(), Mishap::Answer(429))));
+                    "429s from stores"
+                }
+                GoogleThrottles => {
+                    in_google(&[&writes[..], &[Method::List]].concat(), Effect::StatusBefore(429));
+                    "429s from Google"
+                }
+                GoogleLosesReplies => {
+                    in_google(&[&writes[..], &[Method::List]].concat(), Effect::ResetAfter);
+                    "replies from Google that were lost"
+                }
+            };
+            // In a long run, some outages outlast the overlap.
+            let longest = (self.plan.duration.as_secs_f64() / 40.0).clamp(3.0, 45.0);
+            pause(&mut random, 1.0..if google.is_empty() { longest } else { longest.min(6.0) }).await;
+            let hits = || {
+                stores.iter().map(|it| it.fired()).chain(google.iter().map(|it| it.count())).sum::<usize>()
+            };
+            crate::wait::poll(crate::wait::PATIENCE, async || (hits() > 0).then_some(())).await;
+            stores.iter().for_each(|fault| fault.lift());
+            google.iter().for_each(|fault| fault.clear());
+            self.count(what, hits());
+            pause(&mut random, 1.0..longest).await;
+        }
+    }
+}
+
+async fn pause(random: &mut StdRng, seconds: Range<f64>) {
+    tokio::time::sleep(Duration::from_secs_f64(random.random_range(seconds))).await;
+}

@@ -1,0 +1,220 @@
+//! A fleet with live consumers and two replicas, under random faults and edits.
+//!
+//! The seed fixes what is done to the fleet, and in which order. It can't fix how the processes interleave.
+
+mod consumers;
+mod faults;
+mod fleet;
+mod report;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use tokio::time::sleep;
+
+use self::fleet::Resource;
+pub use self::report::Report;
+use crate::World;
+use crate::destinations::Destinations;
+use crate::host::Usage;
+use crate::kubernetes::Traffic;
+use crate::provider::{Launch, Provider};
+use crate::proxy::Match;
+use crate::vault::Vault;
+
+const WINDOW: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_secs(10);
+const OVERLAP: Duration = Duration::from_secs(20);
+/// Several times the longest backoff.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(300);
+
+pub struct Plan {
+    pub resources: usize,
+    /// The faults last longer if that is too short for one of each kind.
+    pub duration: Duration,
+    pub seed: u64,
+    /// Another build of the provider than the workspace's.
+    pub provider: Option<PathBuf>,
+}
+
+struct Soak {
+    plan: Plan,
+    world: World,
+    second: Provider,
+    destinations: Destinations,
+    fleet: Vec<Resource>,
+    /// The keys that the provider didn't make, by account.
+    foreign: BTreeMap<String, String>,
+    revoked: Mutex<HashSet<String>>,
+    started: Instant,
+    report: Mutex<Report>,
+}
+
+pub async fn run(plan: Plan) -> Report {
+    println!("Soaking {} resources for {:?}, with SEED={}", plan.resources, plan.duration, plan.seed);
+    let mut soak = Soak::start(plan).await;
+    assert_eq!(soak.settle().await, [""; 0], "the fleet did not get ready");
+    soak.started = Instant::now();
+    let trial = async {
+        tokio::join!(
+            soak.edit(),
+            soak.harm_replicas(),
+            soak.harm_api_server(),
+            soak.harm_the_rest(),
+            soak.weigh()
+        );
+        soak.calm_down().await;
+    };
+    tokio::select! { () = trial => {}, () = soak.consume() => {}, () = soak.watch_the_cloud() => {} }
+
+    for resource in &soak.fleet {
+        soak.world.kube.delete(&soak.reference(resource)).await;
+    }
+    let left = soak.until_gone().await;
+    soak.note_cloud_requests();
+    let mut report = std::mem::take(&mut *soak.report.lock().unwrap());
+    report.unsettled.extend(left);
+    report.leaked.extend(soak.unaccounted_keys(&HashSet::new()));
+    for (account, id) in &soak.foreign {
+        report.keys_made += soak.world.google.key_history(account).len() - 1;
+        report.foreign_writes +=
+            usize::from(soak.world.google.key(account, id).is_none_or(|key| key.disabled));
+    }
+    for replica in soak.replicas() {
+        report.crashes +=
+            usize::from(replica.crashed().is_some()) + replica.log().matches("panicked").count();
+    }
+    report
+}
+
+impl Soak {
+    async fn start(plan: Plan) -> Soak {
+        let binary = plan.provider.clone();
+        let launch = move |launch: Launch| {
+            let launch = launch.without("--debug").flag("--poll", seconds(POLL));
+            binary.into_iter().fold(launch.flag("--consistency-window", seconds(WINDOW)), Launch::binary)
+        };
+        let world = World::builder().whole_cluster().unproxied().provider(launch).stopped().start().await;
+        world.google.configure(|google| {
+            (google.lag.key_visible, google.lag.key_usable) =
+                (Duration::from_millis(500), Duration::from_secs(1));
+        });
+        let destinations = Destinations::offer(&world, Arc::new(Vault::start().await)).await;
+        world.provider.start().await;
+        let fleet: Vec<_> = (0..plan.resources).map(|number| Resource::new(&world, number)).collect();
+        let mut foreign = BTreeMap::new();
+        for Resource { account, .. } in &fleet {
+            foreign.entry(account.clone()).or_insert_with(|| world.google.add_foreign_key(account));
+        }
+        let soak = Soak {
+            second: world.add_replica(|launch| launch).await,
+            revoked: Mutex::default(),
+            started: Instant::now(),
+            report: Mutex::default(),
+            plan,
+            world,
+            destinations,
+            fleet,
+            foreign,
+        };
+        for resource in &soak.fleet {
+            soak.create(resource).await;
+        }
+        soak
+    }
+
+    fn replicas(&self) -> [&Provider; 2] {
+        [&self.world.provider, &self.second]
+    }
+
+    /// How much of the planned time has passed, from 0 to 1 and beyond.
+    fn progress(&self) -> f64 {
+        self.started.elapsed().div_duration_f64(self.plan.duration)
+    }
+
+    /// Deals shuffled decks until the time is up, and at least one. Each `lane` has its own random numbers.
+    fn deal<Card: Copy>(&self, lane: u64, deck: &[Card]) -> impl Iterator<Item = (Card, StdRng)> {
+        let mut random = StdRng::seed_from_u64(self.plan.seed.wrapping_mul(8).wrapping_add(lane));
+        let (size, mut deck) = (deck.len(), deck.to_vec());
+        (0..).take_while(move |dealt| *dealt < size || self.progress() < 1.0).map(move |dealt| {
+            if dealt % size == 0 {
+                deck.shuffle(&mut random);
+            }
+            (deck[dealt % size], StdRng::seed_from_u64(random.random()))
+        })
+    }
+
+    fn count(&self, what: &'static str, times: usize) {
+        *self.report.lock().unwrap().done.entry(what).or_default() += times;
+    }
+
+    /// A kill would hide a leak, so the first replica is spared those after the first third.
+    async fn weigh(&self) {
+        let mut heap = Vec::new();
+        for twelfth in 6..=12 {
+            tokio::time::sleep_until((self.started + self.plan.duration * twelfth / 12).into()).await;
+            heap.push(Usage::of(&self.world.provider.process()).heap_mib);
+        }
+        self.report.lock().unwrap().heap_mib = heap;
+    }
+
+    /// With the faults over, the fleet must settle on exactly its live keys, and then write nothing.
+    async fn calm_down(&self) {
+        let mut unsettled = self.settle().await;
+        let mut live = HashSet::new();
+        for resource in &self.fleet {
+            match self.live_key(resource).await {
+                Ok(id) => drop(live.insert(id)),
+                Err(why) => unsettled.push(format!("{}: {why}", resource.name)),
+            }
+        }
+        // Events and the config's count of users trail the last pass.
+        sleep(POLL / 2).await;
+        let (traffic, elsewhere) = (Traffic::of(&self.world.kube).await, self.writes_elsewhere());
+        sleep(POLL * 2).await;
+        let late =
+            traffic.since(&self.world.kube).await.writes as usize + self.writes_elsewhere() - elsewhere;
+        let mut report = self.report.lock().unwrap();
+        (report.unsettled, report.leaked, report.late_writes) =
+            (unsettled, self.unaccounted_keys(&live), late);
+    }
+
+    fn writes_elsewhere(&self) -> usize {
+        self.note_cloud_requests();
+        let to_vault = self.destinations.vault_proxy.requests(&Match::writes().path("/secret/")).len();
+        to_vault + self.report.lock().unwrap().cloud_writes
+    }
+
+    fn unaccounted_keys(&self, live: &HashSet<String>) -> Vec<String> {
+        let keys = self.foreign.iter().flat_map(|(account, foreign)| {
+            let others = self.world.google.key_ids(account).into_iter().filter(move |id| id != foreign);
+            others.filter(|id| !live.contains(id)).map(move |id| format!("{id} of {account}"))
+        });
+        keys.collect()
+    }
+
+    /// Empties the emulator's log as it goes, since half an hour of it would fill the memory.
+    async fn watch_the_cloud(&self) {
+        loop {
+            sleep(Duration::from_secs(5)).await;
+            self.note_cloud_requests();
+        }
+    }
+
+    fn note_cloud_requests(&self) {
+        let mut report = self.report.lock().unwrap();
+        for write in self.world.google.take_requests().iter().filter(|request| request.method.is_write()) {
+            report.cloud_writes += 1;
+            report.foreign_writes += usize::from(self.foreign.values().any(|id| write.uri.contains(id)));
+        }
+    }
+}
+
+fn seconds(duration: Duration) -> String {
+    format!("{}s", duration.as_secs())
+}

@@ -1,0 +1,73 @@
+//! What a soak found, and whether that passes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// How often each edit was made, and each fault struck.
+    pub done: BTreeMap<&'static str, usize>,
+    pub keys_made: usize,
+    pub cloud_writes: usize,
+    pub logins: usize,
+    /// With a key that a user had revoked, or whose resource a user had deleted.
+    pub refused_after_revocation: usize,
+    /// With a key that a consumer had been unable to read again for a whole overlap.
+    pub refused_after_overlap: usize,
+    pub failed_logins: Vec<String>,
+    pub leaked: Vec<String>,
+    pub foreign_writes: usize,
+    pub unsettled: Vec<String>,
+    pub late_writes: usize,
+    pub crashes: usize,
+    /// One replica's, at even steps through the second half.
+    pub heap_mib: Vec<f64>,
+}
+
+impl Report {
+    pub fn passes(&self) -> bool {
+        let did_something = self.logins > 0 && self.cloud_writes > 0;
+        did_something && self.is_memory_flat() && self.faults().iter().all(|(_, count)| *count == 0)
+    }
+
+    fn faults(&self) -> [(&'static str, usize); 6] {
+        [
+            ("leaked keys", self.leaked.len()),
+            ("failed logins on keys that weren't revoked", self.failed_logins.len()),
+            ("writes to others' keys", self.foreign_writes),
+            ("resources that didn't settle, or left something behind", self.unsettled.len()),
+            ("writes once settled", self.late_writes),
+            ("crashes and panics", self.crashes),
+        ]
+    }
+
+    /// Within a tenth, and the 2 MiB that one burst of work can add for good.
+    fn is_memory_flat(&self) -> bool {
+        self.heap_mib
+            .first()
+            .zip(self.heap_mib.last())
+            .is_some_and(|(first, last)| *last <= first * 1.1 + 2.0)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let work = [
+            ("keys made", self.keys_made),
+            ("logins", self.logins),
+            ("of them refused after a revocation or deletion", self.refused_after_revocation),
+            ("of them refused with a key last read over an overlap ago", self.refused_after_overlap),
+        ];
+        for (what, count) in self.done.clone().into_iter().chain(work).chain(self.faults()) {
+            writeln!(f, "{count:>8}  {what}")?;
+        }
+        let verdict = if self.is_memory_flat() { "flat" } else { "GROWING" };
+        writeln!(f, "Heap in MiB, through the second half: {:.1?}, {verdict}", self.heap_mib)?;
+        for finding in
+            [&self.leaked, &self.failed_logins, &self.unsettled].iter().flat_map(|all| all.iter().take(10))
+        {
+            writeln!(f, "{finding}")?;
+        }
+        write!(f, "{}", if self.passes() { "Passed." } else { "FAILED." })
+    }
+}

@@ -1,0 +1,99 @@
+//! One resource with three destinations, and what a user does to start each phase of its life.
+
+use std::sync::Arc;
+
+use e2e::destinations::{Destination, Destinations};
+use e2e::prelude::*;
+
+pub const NAME: &str = "app";
+pub const OVERLAP: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Create,
+    Rotate,
+    Revoke,
+    /// The resource comes back from a backup that has its Secrets, but not its keyring.
+    Adopt,
+    Delete,
+}
+
+impl Phase {
+    pub const ALL: [Self; 5] = [Self::Create, Self::Rotate, Self::Revoke, Self::Adopt, Self::Delete];
+}
+
+pub struct Life {
+    pub world: World,
+    pub destinations: Destinations,
+    pub google_proxy: Proxy,
+    pub key: Ref,
+    /// Someone else's key on the same account.
+    pub foreign: String,
+}
+
+/// Where things stood when a phase began.
+pub struct Start {
+    pub at: Instant,
+    pub live: Option<String>,
+    pub keys_ever: usize,
+}
+
+impl Life {
+    pub async fn start(vault: Arc<Vault>) -> Life {
+        let world = World::builder().provider(|launch| launch.flag("--poll", "3s")).stopped().start().await;
+        let google_proxy = Proxy::start(&world.google.url()).await;
+        world.edit(&world.config(), json!({"endpoints": {"iam": google_proxy.url}})).await;
+        let destinations = Destinations::offer(&world, vault).await;
+        world.provider.start().await;
+        world.ready(&world.config()).await;
+        let key = Ref::new(NAMESPACED, "ServiceAccountKey", &world.namespace, NAME);
+        Life { foreign: world.google.add_foreign_key(&world.account), world, destinations, google_proxy, key }
+    }
+
+    pub async fn begin(&self, phase: Phase) -> Start {
+        let Life { world, key, .. } = self;
+        let live = world.cloud_keys().into_iter().find(|id| *id != self.foreign);
+        let start =
+            Start { at: Instant::now(), live, keys_ever: world.google.key_history(&world.account).len() };
+        match phase {
+            Phase::Create => self.apply().await,
+            Phase::Rotate => {
+                let keepers = json!({"round": start.keys_ever.to_string()});
+                world.edit(key, json!({"forProvider": {"keepers": keepers}})).await;
+            }
+            Phase::Revoke => {
+                drop(world.edit(key, json!({"forProvider": {"revokedKeyIds": [start.live]}})).await)
+            }
+            Phase::Adopt => {
+                world.provider.kill();
+                let unowned = json!({"metadata": {"ownerReferences": null}});
+                world.kube.patch(&world.secret_ref(NAME), unowned).await;
+                world.kube.patch(key, json!({"metadata": {"finalizers": null}})).await;
+                world.kube.delete(key).await;
+                world.kube.delete(&world.keyring().await.reference()).await;
+                self.apply().await;
+                world.provider.start().await;
+            }
+            Phase::Delete => world.kube.delete(key).await,
+        }
+        start
+    }
+
+    async fn apply(&self) {
+        let stores: Value = Destination::ALL.iter().filter_map(|it| it.publish_to(NAME)).collect();
+        let rotation =
+            json!({"settle": "1s", "overlap": format!("{}s", OVERLAP.as_secs()), "keepDisabled": "1s"});
+        self.world.apply_key(NAME, json!({"forProvider": {"rotation": rotation}, "publishTo": stores})).await;
+    }
+
+    /// Whether the resource says that the phase is over. It is cheaper to ask than [`Life::outcome`].
+    pub async fn is_at_rest(&self, phase: Phase, start: &Start) -> bool {
+        let Some(key) = self.world.kube.find(&self.key).await else { return phase == Phase::Delete };
+        let holds = |kind: &&str| key.current_condition(kind).is_some_and(|it| it.status == "True");
+        let observed = &key["status"]["atProvider"];
+        phase != Phase::Delete
+            && ["Ready", "Synced", "UpToDate"].iter().all(holds)
+            && observed["keys"].as_array().is_some_and(|keys| keys.len() == 1)
+            && (observed["keyId"] == json!(start.live)) == (phase == Phase::Adopt)
+    }
+}

@@ -1,0 +1,160 @@
+//! Every write of a key's life, met by every fault.
+//!
+//! A clean run is recorded through proxies in front of Kubernetes, Google and two stores. Each of its writes is
+//! then hit in four ways, and each time the phase must end as it did in the clean run.
+
+mod life;
+mod outcome;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use e2e::prelude::*;
+use futures::future::join_all;
+
+use self::life::{Life, Phase};
+use self::writes::Write;
+
+/// A case mostly waits, for a backoff or the consistency window.
+const SIDE_BY_SIDE: usize = 12;
+/// Timing can merge two writes of status into one. A case whose write wasn't made is run again.
+const ATTEMPTS: usize = 4;
+/// How long after a phase has ended its last write may still come.
+const TRAILING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Harm {
+    KillBefore,
+    KillAfter,
+    Fail,
+    LoseReply,
+}
+
+#[derive(Debug)]
+struct Case {
+    write: Write,
+    harm: Harm,
+    attempts: usize,
+}
+
+struct Matrix {
+    clean: BTreeMap<Phase, Value>,
+    waiting: Mutex<BTreeMap<Phase, Vec<Case>>>,
+    passed: Mutex<usize>,
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_fault_at_every_write_ends_as_the_clean_run_did() {
+    let vault = Arc::new(Vault::start().await);
+    let matrix = Matrix::record(&Life::start(vault.clone()).await).await;
+    let cases: usize = matrix.waiting.lock().unwrap().values().map(Vec::len).sum();
+    join_all((0..SIDE_BY_SIDE).map(async |_| matrix.work_through(&Life::start(vault.clone()).await).await))
+        .await;
+    assert_eq!(*matrix.passed.lock().unwrap(), cases);
+    println!("{cases} cases passed");
+}
+
+impl Matrix {
+    async fn record(life: &Life) -> Matrix {
+        let (mut clean, mut waiting) = (BTreeMap::new(), BTreeMap::new());
+        for phase in Phase::ALL {
+            let start = life.begin(phase).await;
+            let what = format!("{phase:?} has ended");
+            life.world.until(&what, async || life.is_at_rest(phase, &start).await).await;
+            life.world.until("writes have stopped", async || life.last_write().elapsed() > TRAILING).await;
+            let outcome = life.outcome(&start).await;
+            outcome::check_clean(phase, &outcome);
+            life.check_order(phase, &start);
+
+            let writes = life.writes(&start);
+            println!("{phase:?}: {} writes", writes.len());
+            writes.iter().for_each(|write| println!("  {write}"));
+            let harms = [Harm::KillBefore, Harm::KillAfter, Harm::Fail, Harm::LoseReply];
+            let cases = writes
+                .iter()
+                .flat_map(|write| harms.map(|harm| Case { write: write.clone(), harm, attempts: 0 }));
+            clean.insert(phase, outcome);
+            waiting.insert(phase, cases.collect());
+        }
+        Matrix { clean, waiting: Mutex::new(waiting), passed: Mutex::new(0) }
+    }
+
+    /// Takes one resource through life after life, with a case in each phase. Since a case ends as the clean run
+    /// did, the next one starts as the clean run did.
+    async fn work_through(&self, life: &Life) {
+        let next = |phase| self.waiting.lock().unwrap().get_mut(&phase).and_then(Vec::pop);
+        let any_left =
+            |phases: &[Phase]| phases.iter().any(|phase| !self.waiting.lock().unwrap()[phase].is_empty());
+        let middle = [Phase::Rotate, Phase::Revoke, Phase::Adopt];
+        while any_left(&Phase::ALL) {
+            self.run(life, Phase::Create, next(Phase::Create)).await;
+            loop {
+                for phase in middle {
+                    if let Some(case) = next(phase) {
+                        self.run(life, phase, Some(case)).await;
+                    }
+                }
+                if any_left(&[Phase::Create, Phase::Delete]) || !any_left(&middle) {
+                    break;
+                }
+            }
+            self.run(life, Phase::Delete, next(Phase::Delete)).await;
+        }
+    }
+
+    async fn run(&self, life: &Life, phase: Phase, case: Option<Case>) {
+        let title = case
+            .as_ref()
+            .map_or(format!("{phase:?}"), |case| format!("{phase:?}, {:?} {}", case.harm, case.write));
+        let fault = case.as_ref().map(|case| {
+            let mishap = match case.harm {
+                Harm::KillBefore => Mishap::HoldRequest,
+                Harm::KillAfter => Mishap::HoldReply,
+                Harm::Fail => Mishap::Answer(500),
+                Harm::LoseReply => Mishap::LoseReply,
+            };
+            life.inject(&case.write, mishap)
+        });
+        let start = life.begin(phase).await;
+
+        let mut fired = false;
+        if let Some((case, fault)) = case.as_ref().zip(fault) {
+            let has_come_or_wont = async || {
+                fault.fired() > 0
+                    || (life.last_write().max(start.at).elapsed() > TRAILING
+                        && life.is_at_rest(phase, &start).await)
+            };
+            life.world.until(&format!("{title}: the write comes"), has_come_or_wont).await;
+            fired = fault.fired() == 1;
+            let kills = fired && matches!(case.harm, Harm::KillBefore | Harm::KillAfter);
+            if kills {
+                life.world.provider.kill();
+            }
+            fault.discard();
+            if kills {
+                life.world.provider.start().await;
+            }
+        }
+        let ended = e2e::wait::poll(e2e::wait::PATIENCE, async || {
+            (life.is_at_rest(phase, &start).await && life.outcome(&start).await == self.clean[&phase])
+                .then_some(())
+        });
+        if ended.await.is_none() {
+            let (outcome, state) = (life.outcome(&start).await, life.world.describe().await);
+            panic!("{title} ended as\n{outcome}\nand not as\n{}\n{state}", self.clean[&phase]);
+        }
+        life.check_order(phase, &start);
+
+        match case {
+            Some(_) if fired => *self.passed.lock().unwrap() += 1,
+            Some(case) => {
+                println!("{title}: the write wasn't made");
+                assert!(case.attempts + 1 < ATTEMPTS, "{title} never fired");
+                let again = Case { attempts: case.attempts + 1, ..case };
+                self.waiting.lock().unwrap().entry(phase).or_default().insert(0, again);
+            }
+            None => {}
+        }
+    }
+}
