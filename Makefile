@@ -6,9 +6,11 @@ BIN = $(shell cargo metadata --no-deps --format-version 1 | \
 	python3 -c 'import json, sys; print(json.load(sys.stdin)["target_directory"])')/debug
 
 # Scenarios mostly wait, so more of them run at once than a small machine has cores.
-TEST_THREADS ?= 6
+TEST_THREADS ?= 8
+# Seeds the property tests and the short soak. `make soak` picks its own, unless it is given one.
+TEST_SEED = $(or $(SEED),1)
 
-.PHONY: help prerequisites build demo lab test test-promtool lint crds
+.PHONY: help prerequisites build demo lab test test-promtool soak fuzz release bench bench-full lint crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,13 +30,37 @@ lab: build ## Leave a control plane, the Google emulator and the provider runnin
 
 test: build ## Run the unit and end-to-end tests; ONLY=word picks some
 	@$(INSTALL) base test discovery >/dev/null
-	SAKEY_BIN_DIR="$(BIN)" cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
+	SAKEY_BIN_DIR="$(BIN)" SEED=$(TEST_SEED) PROPTEST_RNG_SEED=$(TEST_SEED) \
+		cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
 
 test-promtool: build ## Check the alert rules and the dashboard's queries with Prometheus's own tool
 	promtool=$$(e2e/tools/promtool.sh) && \
 		PROMTOOL=$$promtool cargo test --workspace --locked --test scenarios -- --ignored contract::monitoring::
 
-lint: build ## Check format, lints, types, and that crds/ is current
+release: prerequisites ## Build the provider and the function as they are shipped
+	cargo build --release --locked
+
+soak: build release ## Run 200 resources under random faults for 30 minutes; SEED, MINUTES and RESOURCES change that
+	@exec "$(BIN)/lab" soak --provider "$(BIN)/../release/provider-sakey" \
+		$(SEED:%=--seed %) $(MINUTES:%=--minutes %) $(RESOURCES:%=--resources %)
+
+FUZZ_SECONDS ?= 60
+fuzz: prerequisites ## Fuzz each parser for FUZZ_SECONDS; ONLY=name picks one
+	e2e/tools/fuzz.sh $(FUZZ_SECONDS) $(ONLY)
+
+# Peers listen on fixed ports of every interface, so a run with one gets a network of its own.
+BENCH = SAKEY_BIN_DIR="$(BIN)" $(if $(PEER)$(PEER_FUNCTION),e2e/packaging/isolated.sh) "$(BIN)/bench" \
+	--release "$(BIN)/../release" --output "$(BIN)/../bench" $(if $(PEER),--peer "$(PEER)") \
+	$(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)") $(if $(PEER_FUNCTION),--peer-function "$(PEER_FUNCTION)")
+
+bench-full: PARTS = rounds,quota,unrelated,function,fleet
+bench-full: bench ## The same, and one long run to 10,000 keys
+bench: build release ## Measure time, memory and CPU, beside any peers: see docs/performance.md
+	@$(INSTALL) base test >/dev/null
+	cargo build --release --locked --package keygen-floor
+	$(BENCH) $(PARTS:%=--parts %) $(KEYS:%=--keys %) $(ROUNDS:%=--rounds %)
+
+lint: build ## Check format, lints, types, dependencies, and that crds/ is current
 	e2e/tools/lint.sh "$(BIN)"
 
 crds: build ## Regenerate crds/ and docs/api.md from src/api

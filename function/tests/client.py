@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import timeit
 from pathlib import Path
 
 import grpc
@@ -14,6 +15,7 @@ def main() -> None:
     parser.add_argument("address")
     parser.add_argument("--ca", type=Path, help="use TLS, and trust this certificate")
     parser.add_argument("--identity", type=Path, help="a folder with the client's tls.crt and tls.key")
+    parser.add_argument("--time", type=int, metavar="N", help="first print the seconds that each of N more calls takes")
     args = parser.parse_args()
 
     options = [("grpc.enable_http_proxy", 0)]
@@ -25,8 +27,11 @@ def main() -> None:
         channel = grpc.insecure_channel(args.address, options)
 
     request = json_format.Parse(sys.stdin.read(), run_function_pb2.RunFunctionRequest())
+    run = run_function_pb2_grpc.FunctionRunnerServiceStub(channel).RunFunction
     try:
-        response = run_function_pb2_grpc.FunctionRunnerServiceStub(channel).RunFunction(request, timeout=120)
+        response = run(request, timeout=120)
+        if args.time:
+            print(timeit.repeat(lambda: run(request, timeout=120), number=1, repeat=args.time))
     except grpc.RpcError as error:
         sys.exit(error.code().name)
     print(json_format.MessageToJson(response))

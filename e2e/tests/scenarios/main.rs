@@ -16,6 +16,7 @@ mod operation;
 mod permissions;
 mod restore;
 mod rotation;
+mod scale;
 mod secrecy;
 mod stores;
 mod supplied_keys;

@@ -1,0 +1,108 @@
+//! One long run to ten times a burst's size, and restarts at its end.
+
+use e2e::host::Usage;
+use e2e::kubernetes::Traffic;
+use e2e::prelude::*;
+use tokio::time::sleep;
+
+use crate::Options;
+use crate::contender::{Contender, Run};
+use crate::rig::Rig;
+use crate::table::{Figure, Point, Table, grouped};
+
+/// How many bursts' worth of keys each step applies at once.
+const STEPS: [usize; 4] = [1, 1, 4, 4];
+const POLL: Duration = Duration::from_secs(60);
+
+pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
+    let (world, run) = (&rig.world, Run::start(rig, Contender::Ours).await);
+    let mut at = Point { keys: 0, seconds: 0.0, mib: run.usage().resident_mib };
+    let (mut curve, mut costs) = (vec![at], Vec::new());
+    for count in STEPS.map(|step| step * options.keys) {
+        let cpu = run.usage().cpu;
+        let time = run.make(count).await;
+        costs.push([time, run.usage().cpu - cpu].map(|cost| cost.as_secs_f64() * 1000.0 / count as f64));
+        sleep(Duration::from_secs(10)).await;
+        at = Point {
+            keys: at.keys + count,
+            seconds: at.seconds + time.as_secs_f64(),
+            mib: run.usage().resident_mib,
+        };
+        eprintln!("{} keys: {:.0} s, {:.1} MiB", at.keys, at.seconds, at.mib);
+        curve.push(at);
+    }
+    table.curves.insert(Contender::Ours.name(), curve);
+    let (all, burst) = (grouped(at.keys), grouped(options.keys));
+    for (index, what) in ["Time", "CPU"].into_iter().enumerate() {
+        let [first, last] = [0, STEPS.len() - 1].map(|step| costs[step][index]);
+        let row =
+            table.row(format!("{what} a key, in the last step to {all} keys"), Figure::once(last, "ms"));
+        row.beside(&format!("in the first {burst}"), Figure::once(first, "ms"))
+            .at_most("20% more", first * 1.2);
+    }
+
+    let mut resident = Vec::new();
+    for _ in 0..3 {
+        sleep(POLL).await;
+        world.provider.metrics().await;
+        resident.push(run.usage().resident_mib);
+    }
+    let row = table.row(format!("Memory at {all} keys"), Figure::of(resident.clone(), "MiB"));
+    row.beside("its peak", Figure::once(run.usage().peak_mib, "MiB")).at_most("150 MiB", 150.0);
+    let growth = Figure::once(resident[2] - resident[0], "MiB");
+    table.row("Its growth over two more polls", growth).at_most("flat: 1%", resident[0] / 100.0);
+
+    restart(rig, options.rounds, at.keys, table).await;
+    run.end().await;
+}
+
+async fn restart(rig: &Rig, rounds: usize, keys: usize, table: &mut Table) {
+    let world = &rig.world;
+    let (traffic, uploads) = (Traffic::of(&world.kube).await, world.google.count(Method::Upload));
+    let (mut listings, mut starts, mut lists) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..rounds {
+        world.provider.kill();
+        lists = world.google.count(Method::List);
+        let resources = time_listing(world, NAMESPACED, "ServiceAccountKey").await;
+        listings.push([resources, resources + time_listing(world, "v1", "Secret").await]);
+        let started = Instant::now();
+        world.provider.spawn();
+        while world.provider.get("/readyz").await.0 != 200 {
+            assert_eq!(world.provider.crashed(), None, "the provider ended");
+            sleep(Duration::from_millis(25)).await;
+        }
+        starts.push(started.elapsed().as_secs_f64());
+    }
+    let has_seen_all = async || (world.google.count(Method::List) >= lists + keys).then_some(());
+    e2e::wait::poll(10 * POLL, has_seen_all).await.expect("every key gets a pass");
+    sleep(Duration::from_secs(15)).await;
+    let writes =
+        traffic.since(&world.kube).await.writes as usize + world.google.count(Method::Upload) - uploads;
+
+    let listing = |index: usize| Figure::of(listings.iter().map(|times| times[index]), "s");
+    let row = table.row(format!("Restart with {} keys: until ready", grouped(keys)), Figure::of(starts, "s"));
+    row.beside("listing the resources", listing(0)).beside("with their keyrings and Secrets", listing(1));
+    row.at_most("twice listing the resources", 2.0 * listing(0).median);
+    table.row("After it: writes", Figure::once(writes as f64, "")).at_most("none", 0.0);
+    let resident = Usage::of(&world.provider.process()).resident_mib;
+    table.row("After it: memory", Figure::once(resident, "MiB")).at_most("150 MiB", 150.0);
+}
+
+/// In pages of 500 as `kubectl` does, but parsing nothing.
+async fn time_listing(world: &World, api_version: &str, kind: &str) -> f64 {
+    const NEXT: &str = r#""continue":""#;
+    let (collection, started) = (world.kube.collection(api_version, kind, "").await, Instant::now());
+    let mut token = String::new();
+    loop {
+        let page =
+            world.kube.send(Verb::GET, &format!("{collection}?limit=500&continue={token}"), None).await;
+        let page = page.expect("a page");
+        // The list's own metadata is at one end or the other.
+        let ends = [&page[..page.len().min(1000)], &page[page.len().saturating_sub(1000)..]];
+        token =
+            ends.iter().find_map(|end| end.split_once(NEXT)?.1.split('"').next()).unwrap_or_default().into();
+        if token.is_empty() {
+            return started.elapsed().as_secs_f64();
+        }
+    }
+}
