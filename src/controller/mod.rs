@@ -72,7 +72,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 
     let passes = TaskTracker::new();
     let stopping = async {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = context.stop.cancelled() => {} }
         tracing::info!("stopping");
         context.stop.cancel();
     };

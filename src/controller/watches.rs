@@ -9,6 +9,7 @@ use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher::Config as Watch;
 use serde::Deserialize;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use super::cached::{PackedKey, Published};
 use super::context::Context;
@@ -28,7 +29,7 @@ const ECHO_PAUSE: Duration = Duration::from_secs(1);
 /// Starts every watch, and returns once each has had its first list.
 pub async fn start(context: &Arc<Context>) {
     let served = || Watch::default().labels(context.settings.selector().unwrap_or_default());
-    let mut lists = Vec::new();
+    let (mut lists, mut watches) = (Vec::new(), JoinSet::new());
     let mut next = || {
         let (listed, list) = oneshot::channel();
         lists.push(list);
@@ -36,7 +37,7 @@ pub async fn start(context: &Arc<Context>) {
     };
     for kind in [Kind::Key, Kind::LegacyKey] {
         let ((context, listed), watch) = (next(), served());
-        tokio::spawn(async move {
+        watches.spawn(async move {
             let read = |key: KeyObject| {
                 let owner = owner_of(kind, &key.meta);
                 let packed = PackedKey::new(&owner, &key);
@@ -48,7 +49,7 @@ pub async fn start(context: &Arc<Context>) {
     }
     for kind in [Kind::Config, Kind::ClusterConfig, Kind::LegacyConfig] {
         let ((context, listed), watch) = (next(), served());
-        tokio::spawn(async move {
+        watches.spawn(async move {
             let read = |config: ConfigObject| (ConfigId::of(kind, &config.meta), config);
             let api = api(&context.client, kind, "");
             context
@@ -60,7 +61,7 @@ pub async fn start(context: &Arc<Context>) {
     }
     for kind in [Kind::Usage, Kind::LegacyUsage] {
         let (context, listed) = next();
-        tokio::spawn(async move {
+        watches.spawn(async move {
             let read = |usage: DynamicObject| {
                 let config = ProviderConfigRef::deserialize(&usage.data["providerConfigRef"]).ok();
                 (usage.metadata.name.unwrap_or_default(), config)
@@ -69,8 +70,18 @@ pub async fn start(context: &Arc<Context>) {
             context.caches.usages(kind).follow(api, Watch::default(), listed, read, |_| {}).await;
         });
     }
-    tokio::spawn(watch_keyrings(next()));
-    tokio::spawn(watch_published(next()));
+    watches.spawn(watch_keyrings(next()));
+    watches.spawn(watch_published(next()));
+    let stop = context.stop.clone();
+    tokio::spawn(async move {
+        // With a cache that no longer changes, the process would look healthy and do nothing.
+        if let Some(Err(ended)) = watches.join_next().await
+            && ended.is_panic()
+        {
+            tracing::error!("a watch crashed, so the provider stops: report this as a bug");
+            stop.cancel();
+        }
+    });
     futures::future::join_all(lists).await;
 }
 
@@ -173,9 +184,10 @@ fn keyring_changed(context: &Context, Update { id, old, new, initial }: Update<S
 }
 
 /// A config's pass goes through all of its users. So a burst of resources shares one pass in each pause, and the
-/// pause grows with the fleet.
+/// pause grows with their number. It is short for a config with none, whose Secrets that pass must protect.
 fn recount_users(context: &Context, config: &ConfigId) {
-    let pause = Duration::from_millis(500 + 2 * context.caches.count_keys() as u64);
+    let users = context.caches.config(config).and_then(|config| config.status.users).unwrap_or(0);
+    let pause = Duration::from_millis(500 + 2 * users.clamp(0, 30_000).unsigned_abs());
     context.config_queue.add_after(config, pause, Cause::Due);
 }
 

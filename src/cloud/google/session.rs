@@ -98,27 +98,11 @@ impl Session {
         self.budget.admit(lane, caller).await;
     }
 
-    /// Paces a poll, so that those of all configs stay within [`Session::polls_per_minute`].
-    pub async fn pace_poll(&self, kind: TargetKind, caller: &Caller) {
-        self.budget.admit(poll_lane(kind), caller).await;
-    }
-
     pub fn reads_per_minute(&self, kind: TargetKind) -> u32 {
         self.budget.per_minute(match kind {
             TargetKind::ServiceAccount => Lane::Reads,
             TargetKind::PoolProvider => Lane::PoolReads,
         })
-    }
-
-    pub fn polls_per_minute(&self, kind: TargetKind) -> u32 {
-        self.budget.per_minute(poll_lane(kind))
-    }
-}
-
-fn poll_lane(kind: TargetKind) -> Lane {
-    match kind {
-        TargetKind::ServiceAccount => Lane::Polls,
-        TargetKind::PoolProvider => Lane::PoolPolls,
     }
 }
 

@@ -38,7 +38,7 @@ impl Pass<'_> {
                     None => self.list(&place, not_before).await,
                     Some(listing) => listing,
                 };
-                self.seen.listings.insert(place.target.id(), listing);
+                self.seen.listings.insert(place.target.id(), listing?);
             }
             Step::Identify { place, id } => {
                 let identity = self.identify(&place, &id).await;

@@ -1,24 +1,21 @@
 //! A pass's way to the cloud, and the answers that passes share.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::Instant;
 
-use super::Pass;
+use super::polls::Polls;
+use super::{Halt, Pass};
 use crate::cloud::google::Session;
 use crate::cloud::{Caller, Cloud};
 use crate::controller::ids::ConfigId;
-use crate::controller::runtime::lock;
 use crate::controller::runtime::queue::Cause;
-use crate::controller::runtime::recall::{Freshness, Recall};
+use crate::controller::runtime::recall::{Fetched, Freshness, Recall};
 use crate::lifecycle::{
     Aim, CloudError, CloudErrorKind, ConfigRef, Identity, ListedKey, Listing, Owner, Place, Target, TargetId,
-    TargetKind,
 };
 
 /// What never changes is remembered for this long after its last use.
@@ -27,14 +24,18 @@ const LONG: Duration = Duration::from_secs(3600);
 /// With the issuer that is expected, since whether a pool provider is fit depends on it.
 type ListingOf = (ConfigId, TargetId, Option<String>);
 
+enum NotListed {
+    Failed(CloudError),
+    Early(Duration),
+}
+
 /// Each answer is filed under the config that got it, so that a tenant learns nothing through another's credentials.
 #[derive(Default)]
 pub struct CloudMemory {
     targets: Recall<(ConfigId, String), Target, Owner>,
     listings: Recall<ListingOf, (Vec<ListedKey>, Option<CloudError>), Owner>,
     identities: Recall<(ConfigId, TargetId, String), Identity, Owner>,
-    /// For each quota, the targets that are polled with it, and until when each counts.
-    polled: Mutex<HashMap<(String, TargetKind), HashMap<u64, Instant>>>,
+    polls: Polls,
     adoptions: [Arc<tokio::sync::Mutex<()>>; 32],
     hasher: RandomState,
 }
@@ -44,10 +45,7 @@ impl CloudMemory {
         self.targets.sweep(&exists);
         self.listings.sweep(&exists);
         self.identities.sweep(&exists);
-        lock(&self.polled).retain(|_, targets| {
-            targets.retain(|_, until| *until > Instant::now());
-            !targets.is_empty()
-        });
+        self.polls.sweep();
     }
 
     pub async fn lock_for_adoption(&self, target: &TargetId) -> OwnedMutexGuard<()> {
@@ -55,17 +53,6 @@ impl CloudMemory {
             .clone()
             .lock_owned()
             .await
-    }
-
-    /// `poll`, or longer if listing every target that often would take more than the polls' share of the quota.
-    fn stretch(&self, poll: Duration, session: &Session, target: &Target) -> Duration {
-        let mut polled = lock(&self.polled);
-        let targets = polled.entry((session.budget().into(), target.kind)).or_default();
-        // With a margin, so that polls don't queue at their gate.
-        let per_second = 0.9 * f64::from(session.polls_per_minute(target.kind)) / 60.0;
-        let poll = poll.max(Duration::from_secs_f64((targets.len() + 1) as f64 / per_second));
-        targets.insert(self.hasher.hash_one(target.id()), Instant::now() + poll * 3);
-        poll
     }
 }
 
@@ -98,22 +85,28 @@ impl Pass<'_> {
         Ok(self.context.cloud.targets.get(&question, &self.owner, freshness, resolving, |_| {}).await?.answer)
     }
 
+    /// The outer error sends a poll away until its turn.
     pub(super) async fn list(
         &mut self,
         place: &Place,
         not_before: Option<Timestamp>,
-    ) -> Result<Listing, CloudError> {
-        let (config, session) = self.session(&place.config).await?;
+    ) -> Result<Result<Listing, CloudError>, Halt> {
+        let (config, session) = match self.session(&place.config).await {
+            Ok(found) => found,
+            Err(error) => return Ok(Err(error)),
+        };
         let (context, cloud) = (self.context, session.cloud(place.target.kind, self.caller()));
-        self.poll = context.cloud.stretch(self.poll, &session, &place.target);
+        self.poll = context.cloud.polls.stretch(self.poll, &session, &place.target);
         let freshness = Freshness { max_age: self.poll, not_before: not_before.max(self.since_the_edit()) };
-        let poller = (self.cause == Cause::Routine && freshness.not_before.is_none()).then(|| self.caller());
+        let is_a_poll =
+            self.cause == Cause::Routine && freshness.not_before.is_none() && self.read_at.is_none();
         let listing = async {
-            if let Some(caller) = &poller {
-                session.pace_poll(place.target.kind, caller).await;
+            if is_a_poll {
+                context.cloud.polls.take_turn(&session, &place.target).map_err(NotListed::Early)?;
             }
+            let listing = cloud.list(place).await.map_err(NotListed::Failed)?;
             // The clone has no spare capacity, and one is kept for every target.
-            cloud.list(place).await.map(|listing| (listing.keys.clone(), listing.unfit))
+            Ok((listing.keys.clone(), listing.unfit))
         };
         // A failing resource keeps its backoff: siblings that come and go must not have it retry at their pace.
         let wake = |other: &Owner| {
@@ -122,10 +115,14 @@ impl Pass<'_> {
             }
         };
         let question = (config, place.target.id(), place.federation.as_ref().map(|it| it.issuer.clone()));
-        let fetched = context.cloud.listings.get(&question, &self.owner, freshness, listing, wake).await?;
-        self.note_answer(fetched.started);
-        let (keys, unfit) = fetched.answer;
-        Ok(Listing { started: fetched.started, keys, unfit })
+        match context.cloud.listings.get(&question, &self.owner, freshness, listing, wake).await {
+            Ok(Fetched { started, answer: (keys, unfit) }) => {
+                self.note_answer(started);
+                Ok(Ok(Listing { started, keys, unfit }))
+            }
+            Err(NotListed::Failed(error)) => Ok(Err(error)),
+            Err(NotListed::Early(wait)) => Err(Halt::Early(wait)),
+        }
     }
 
     pub(super) async fn identify(&mut self, place: &Place, id: &str) -> Result<Identity, CloudError> {

@@ -9,6 +9,7 @@ mod cloud;
 mod desired;
 mod keygen;
 mod outlets;
+mod polls;
 mod report;
 mod status;
 mod view;
@@ -109,6 +110,8 @@ enum Halt {
     Stale,
     /// The resource is gone, or this process is stopping.
     Over,
+    /// It is a poll, and its turn comes after this long.
+    Early(Duration),
     Paused(&'static str),
     Failed(Problem),
 }
@@ -146,6 +149,7 @@ impl Pass<'_> {
             match reported {
                 Ok(again) => return again,
                 Err(Halt::Over) => return None,
+                Err(Halt::Early(wait)) => return Some((wait, Cause::Routine)),
                 Err(Halt::Stale) if conflicts < MOST_CONFLICTS => {
                     conflicts += usize::from(afresh);
                     afresh = true;

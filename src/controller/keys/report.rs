@@ -16,8 +16,11 @@ use crate::controller::runtime::kubernetes::{api, call, replace_status};
 use crate::controller::runtime::lock;
 use crate::controller::runtime::queue::Cause;
 use crate::crossplane::conditions::{self, Conditions, READY, SYNCED, UP_TO_DATE};
-use crate::crossplane::{EXTERNAL_NAME, RECONCILE_REQUESTED_AT, annotation, usage};
+use crate::crossplane::{EXTERNAL_NAME, RECONCILE_REQUESTED_AT, annotation, bounded, usage};
 use crate::lifecycle::{Activity, Address, Keyring, Outlook, Problem, Progress, Readiness, after};
+
+/// The annotation is meant to hold a time, but can hold 256 KiB.
+const LONGEST_REQUEST: usize = 1024;
 
 impl Pass<'_> {
     pub(super) async fn report(&mut self, view: &View, outlook: &Outlook) -> Result<Again, Halt> {
@@ -159,7 +162,8 @@ impl Pass<'_> {
 
     async fn write_status(&mut self, mut status: KeyStatus) -> Result<(), Halt> {
         let before = self.object.clone();
-        let requested = annotation(&before.meta, RECONCILE_REQUESTED_AT).map(String::from);
+        let requested =
+            annotation(&before.meta, RECONCILE_REQUESTED_AT).map(|text| bounded(text, LONGEST_REQUEST));
         status.observed_generation = before.meta.generation;
         status.last_handled_reconcile_at = requested.or(status.last_handled_reconcile_at);
         if status == before.status {

@@ -29,7 +29,7 @@ impl Pass<'_> {
         let mut outlets = self.outlets(rights).await;
         let unknown = outlets.iter_mut().filter_map(|outlet| (!self.recall(outlet)).then_some(outlet));
         join_all(unknown.map(Outlet::read).collect::<Vec<_>>()).await;
-        self.view(rights, outlets).await
+        self.view(rights, outlets).await.inspect(|view| self.remember_findings(view))
     }
 
     /// Returns whether the caches know what a destination holds. Only connection Secrets are watched.

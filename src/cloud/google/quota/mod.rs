@@ -16,8 +16,6 @@ const GOOGLE_WRITES: u32 = 600;
 const POOL_SHARE: u32 = 10;
 /// Reads that no key waits for get at most a tenth of the read quota.
 const BACKGROUND_SHARE: u32 = 10;
-/// Polls get this many times as much. So a settled fleet leaves half of the read quota to others.
-const POLL_SHARES: u32 = 4;
 
 /// A quota that is counted apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +28,6 @@ pub enum Lane {
     BackgroundReads,
     /// The same in front of `PoolReads`.
     BackgroundPoolReads,
-    /// Further such gates, for polls.
-    Polls,
-    PoolPolls,
 }
 
 pub struct Budget {
@@ -40,7 +35,7 @@ pub struct Budget {
     /// What each config says the quota is.
     configs: Mutex<HashMap<String, Quota>>,
     /// By [`Lane`].
-    limiters: [Limiter; 8],
+    limiters: [Limiter; 6],
 }
 
 impl Budget {
@@ -90,11 +85,9 @@ impl Budget {
     }
 }
 
-fn per_lane(reads: u32, writes: u32) -> [u32; 8] {
+fn per_lane(reads: u32, writes: u32) -> [u32; 6] {
     let (pool_reads, pool_writes) = (reads / POOL_SHARE, writes / POOL_SHARE);
-    let [background, pool_background] = [reads, pool_reads].map(|rate| rate / BACKGROUND_SHARE);
-    let [polls, pool_polls] = [background, pool_background].map(|rate| rate * POLL_SHARES);
-    [reads, writes, pool_reads, pool_writes, background, pool_background, polls, pool_polls]
+    [reads, writes, pool_reads, pool_writes, reads / BACKGROUND_SHARE, pool_reads / BACKGROUND_SHARE]
         .map(|rate| rate.max(1))
 }
 
