@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::World;
-use crate::kubernetes::{Client, Object, Ref, kubeconfig};
+use crate::kubernetes::{ApiError, Client, Object, Ref, kubeconfig};
 use crate::proxy::Proxy;
 use crate::vault::Vault;
 
@@ -66,18 +66,30 @@ impl Destinations {
         Destinations { edge_proxy, vault_proxy, vault, kube, namespace, scope }
     }
 
-    /// The credentials file that a consumer finds, past the proxies. `None` also while the server is down.
-    pub async fn credentials(&self, destination: Destination, name: &str) -> Option<Value> {
+    /// The credentials file that a consumer finds, past the proxies. An error is a server that is down.
+    pub async fn read(&self, destination: Destination, name: &str) -> Result<Option<Value>, ApiError> {
         let namespace = match destination {
             Destination::ConnectionSecret => &self.namespace,
             Destination::Edge => &self.scope,
             Destination::Vault => {
-                let secret = self.vault.read(&format!("secret/data/{}/{name}", self.scope)).await?;
-                return serde_json::from_str(secret["data"]["privateKey"].as_str()?).ok();
+                let secret =
+                    self.vault.read(&format!("secret/data/{}/{name}", self.scope)).await.unwrap_or_default();
+                return Ok(secret["data"]["privateKey"]
+                    .as_str()
+                    .map(|file| serde_json::from_str(file).expect("JSON")));
             }
         };
-        let path = self.kube.path(&Ref::secret(namespace, name)).await;
-        Some(Object(self.kube.request(Method::GET, &path, None).await.ok()?).json("privateKey"))
+        match self.kube.request(Method::GET, &self.kube.path(&Ref::secret(namespace, name)).await, None).await
+        {
+            Ok(secret) => Ok(Some(Object(secret).json("privateKey"))),
+            Err(ApiError { code: 404, .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The same, from a server that must be up.
+    pub async fn credentials(&self, destination: Destination, name: &str) -> Option<Value> {
+        self.read(destination, name).await.expect("the server answers")
     }
 
     /// Whether any version of the secret in Vault can still be read or undeleted.

@@ -13,7 +13,7 @@ sources() {
 
 cargo fmt --all --check
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-"$tools/cargo-deny" --locked check licenses bans sources
+"$tools/cargo-deny" --workspace --locked check licenses bans sources
 "$tools/ruff" format --check .
 "$tools/ruff" check .
 sources '*.py' | xargs -0 "$tools/mypy"

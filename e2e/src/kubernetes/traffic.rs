@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use super::Client;
 
-/// Requests since the API server started, about the kinds that the provider may touch. Leases are left out.
+/// Requests since the API server started, about the kinds that the provider, or its peer, may touch. Leases are left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     pub writes: u64,
@@ -22,7 +22,9 @@ impl Traffic {
                 values.iter().any(|it| labels.contains(&format!("{name}=\"{it}")))
             };
             let count = count.parse::<f64>().expect("a count") as u64;
-            if !has("group", &["sakey."]) && !has(",resource", &["secrets", "events", "configmaps"]) {
+            if !has("group", &["sakey.", "gcp.crossplane.io", "iam.gcp.crossplane.io"])
+                && !has(",resource", &["secrets", "events", "configmaps"])
+            {
                 continue;
             } else if has("verb", &["GET", "LIST"]) {
                 traffic.reads += count;

@@ -17,6 +17,7 @@ struct Kept {
     file: Value,
     read_at: Instant,
     life: usize,
+    secret_life: Option<usize>,
 }
 
 impl Soak {
@@ -31,23 +32,37 @@ impl Soak {
             (Duration::from_millis(30) * self.fleet.len() as u32).clamp(Duration::from_secs(1), OVERLAP / 3);
         let consumers = all.map(async |(resource, destination)| {
             sleep(pause.mul_f64(rand::random())).await;
-            let mut kept = None;
+            // The last read of each key, oldest first.
+            let mut kept: Vec<Kept> = Vec::new();
             loop {
-                kept = self.read(resource, destination).await.or(kept);
-                // It signs in with what it read a while ago, as a pod does, so that a short overlap shows.
-                sleep(pause).await;
-                if let Some(kept) = &kept {
+                if let Some(new) = self.read(resource, destination, kept.last()).await {
+                    // It goes on using a key that was replaced, as a slow pod would, so that a short overlap shows.
+                    kept.retain(|old| old.file != new.file && old.read_at.elapsed() < OVERLAP);
+                    kept.push(new);
+                }
+                for kept in &kept {
                     let outcome = login_with(&http, &kept.file).await;
                     self.judge(resource, destination, kept, outcome.err());
                 }
+                sleep(pause).await;
             }
         });
         join_all(consumers).await;
     }
 
-    async fn read(&self, resource: &Resource, destination: Destination) -> Option<Kept> {
-        let (read_at, life) = (Instant::now(), resource.life()?);
-        Some(Kept { file: self.destinations.credentials(destination, &resource.name).await?, read_at, life })
+    async fn read(&self, resource: &Resource, destination: Destination, last: Option<&Kept>) -> Option<Kept> {
+        let (read_at, life, secret_life) = (Instant::now(), resource.life()?, resource.secret_life());
+        if let Some(file) = self.destinations.read(destination, &resource.name).await.ok()? {
+            return Some(Kept { file, read_at, life, secret_life });
+        }
+        let last = last.filter(|last| resource.life() == Some(last.life))?;
+        let is_as_it_was = last.secret_life.is_some() && resource.secret_life() == last.secret_life;
+        if is_as_it_was || destination != Destination::ConnectionSecret {
+            let failure =
+                format!("{} from {destination:?}: the key is gone, and no user removed it", resource.name);
+            self.report.lock().unwrap().failed_logins.push(failure);
+        }
+        None
     }
 
     fn judge(

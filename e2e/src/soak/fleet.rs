@@ -21,6 +21,8 @@ pub struct Resource {
     pub destinations: Vec<Destination>,
     /// Rises when it is deleted and again when it is made anew, so it is odd in between.
     era: AtomicUsize,
+    /// Rises before and after a user deletes its connection Secret.
+    secret_era: AtomicUsize,
 }
 
 impl Resource {
@@ -32,12 +34,18 @@ impl Resource {
             account: world.add_account(&format!("app-{}", number - usize::from(number % 5 == 1))),
             destinations: [Destination::ConnectionSecret].into_iter().chain(store).collect(),
             era: AtomicUsize::new(0),
+            secret_era: AtomicUsize::new(0),
         }
     }
 
     /// Names its present life, unless it is being deleted.
     pub fn life(&self) -> Option<usize> {
         Some(self.era.load(Ordering::SeqCst)).filter(|era| era.is_multiple_of(2))
+    }
+
+    /// The same for its connection Secret.
+    pub fn secret_life(&self) -> Option<usize> {
+        Some(self.secret_era.load(Ordering::SeqCst)).filter(|era| era.is_multiple_of(2))
     }
 }
 
@@ -98,10 +106,13 @@ impl Soak {
                 self.revoked.lock().unwrap().insert(id.into());
                 ("revocations", patch(json!({"forProvider": {"revokedKeyIds": [id]}})).await)
             }
-            Edit::DeleteSecret => (
-                "deleted Secrets",
-                self.insist(Method::DELETE, &self.world.secret_ref(&resource.name), "", None).await,
-            ),
+            Edit::DeleteSecret => {
+                resource.secret_era.fetch_add(1, Ordering::SeqCst);
+                let deleted =
+                    self.insist(Method::DELETE, &self.world.secret_ref(&resource.name), "", None).await;
+                resource.secret_era.fetch_add(1, Ordering::SeqCst);
+                ("deleted Secrets", deleted)
+            }
             Edit::Delete => {
                 resource.era.fetch_add(1, Ordering::SeqCst);
                 ("deleted resources", self.insist(Method::DELETE, &key, "", None).await)

@@ -12,7 +12,7 @@ pub struct Report {
     pub logins: usize,
     /// With a key that a user had revoked, or whose resource a user had deleted.
     pub refused_after_revocation: usize,
-    /// With a key that a consumer had been unable to read again for a whole overlap.
+    /// With a key that was last read a whole overlap before the answer came.
     pub refused_after_overlap: usize,
     pub failed_logins: Vec<String>,
     pub leaked: Vec<String>,

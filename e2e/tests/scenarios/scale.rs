@@ -74,15 +74,16 @@ async fn a_settled_poll_writes_nothing_lists_each_account_once_and_reads_only_th
     world.until("each resource has had a few passes", async || passes().await >= Some(12.0)).await;
 
     let (start, lists, read) = (Instant::now(), world.google.count(Method::List), secrets_read().await);
-    world.until("five polls have passed", async || world.google.count(Method::List) >= lists + 15).await;
+    world.until("eight polls have passed", async || world.google.count(Method::List) >= lists + 24).await;
     let (requests, lists) = (world.proxy.requests(&after(start)), world.google.count(Method::List) - lists);
-    let polls = start.elapsed().as_secs() as usize + 1;
+    // One at the start, and one that was on its way by then.
+    let polls = start.elapsed().as_secs() as usize + 2;
     assert!(lists <= 3 * polls, "{lists} lists in {polls} polls");
     assert_eq!(secrets_read().await, read);
     assert_eq!(tally(&requests, "/secrets/gcp"), requests.len(), "it asked for more than the credentials");
     // A config's poll and its users' can drift apart, and then cost one read more.
     assert!(
-        requests.len() <= polls + 2 && !requests.iter().any(Request::is_write),
+        requests.len() <= polls + 1 && !requests.iter().any(Request::is_write),
         "{} in {polls} polls",
         requests.len()
     );

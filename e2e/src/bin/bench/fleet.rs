@@ -3,6 +3,7 @@
 use e2e::host::Usage;
 use e2e::kubernetes::Traffic;
 use e2e::prelude::*;
+use google_emulator::Quota;
 use tokio::time::sleep;
 
 use crate::Options;
@@ -34,10 +35,11 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     table.curves.insert(Contender::Ours.name(), curve);
     let (all, burst) = (grouped(at.keys), grouped(options.keys));
     for (index, what) in ["Time", "CPU"].into_iter().enumerate() {
-        let [first, last] = [0, STEPS.len() - 1].map(|step| costs[step][index]);
+        // The first step also warms everything up, so the second may be the stricter base.
+        let (first, last) = (costs[0][index].min(costs[1][index]), costs[STEPS.len() - 1][index]);
         let row =
             table.row(format!("{what} a key, in the last step to {all} keys"), Figure::once(last, "ms"));
-        row.beside(&format!("in the first {burst}"), Figure::once(first, "ms"))
+        row.beside(&format!("in the first or second {burst}, whichever is less"), Figure::once(first, "ms"))
             .at_most("20% more", first * 1.2);
     }
 
@@ -48,7 +50,7 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
         resident.push(run.usage().resident_mib);
     }
     let row = table.row(format!("Memory at {all} keys"), Figure::of(resident.clone(), "MiB"));
-    row.beside("its peak", Figure::once(run.usage().peak_mib, "MiB")).at_most("150 MiB", 150.0);
+    row.beside("its peak", Figure::once(run.usage().peak_mib, "MiB")).never_above("150 MiB", 150.0);
     let growth = Figure::once(resident[2] - resident[0], "MiB");
     table.row("Its growth over two more polls", growth).at_most("flat: 1%", resident[0] / 100.0);
 
@@ -58,7 +60,9 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
 
 async fn restart(rig: &Rig, rounds: usize, keys: usize, table: &mut Table) {
     let world = &rig.world;
-    let (traffic, uploads) = (Traffic::of(&world.kube).await, world.google.count(Method::Upload));
+    let count = |calls: &[Method]| calls.iter().map(|call| world.google.count(*call)).sum::<usize>();
+    let to_google = || count(&[Method::Upload, Method::Disable, Method::Delete]);
+    let (traffic, written) = (Traffic::of(&world.kube).await, to_google());
     let (mut listings, mut starts, mut lists) = (Vec::new(), Vec::new(), 0);
     for _ in 0..rounds {
         world.provider.kill();
@@ -76,16 +80,26 @@ async fn restart(rig: &Rig, rounds: usize, keys: usize, table: &mut Table) {
     let has_seen_all = async || (world.google.count(Method::List) >= lists + keys).then_some(());
     e2e::wait::poll(10 * POLL, has_seen_all).await.expect("every key gets a pass");
     sleep(Duration::from_secs(15)).await;
-    let writes =
-        traffic.since(&world.kube).await.writes as usize + world.google.count(Method::Upload) - uploads;
+    let writes = traffic.since(&world.kube).await.writes as usize + to_google() - written;
 
     let listing = |index: usize| Figure::of(listings.iter().map(|times| times[index]), "s");
     let row = table.row(format!("Restart with {} keys: until ready", grouped(keys)), Figure::of(starts, "s"));
     row.beside("listing the resources", listing(0)).beside("with their keyrings and Secrets", listing(1));
     row.at_most("twice listing the resources", 2.0 * listing(0).median);
-    table.row("After it: writes", Figure::once(writes as f64, "")).at_most("none", 0.0);
+    table.row("After it: writes", Figure::once(writes as f64, "")).never_above("none", 0.0);
     let resident = Usage::of(&world.provider.process()).resident_mib;
-    table.row("After it: memory", Figure::once(resident, "MiB")).at_most("150 MiB", 150.0);
+    table.row("After it: memory", Figure::once(resident, "MiB")).never_above("150 MiB", 150.0);
+
+    // Every poll and every test of permissions is due at a start, so no minute is busier.
+    world.provider.kill();
+    rig.set_quota(true).await;
+    let reads = || count(&[Method::GetAccount, Method::Get, Method::List, Method::TestPermissions]);
+    let before = reads();
+    world.provider.start().await;
+    sleep(POLL).await;
+    let share = Figure::once(100.0 * (reads() - before) as f64 / f64::from(Quota::default().reads), "%");
+    table.row("Read quota used in the minute after a restart", share).never_above("under half", 50.0);
+    rig.set_quota(false).await;
 }
 
 /// In pages of 500 as `kubectl` does, but parsing nothing.

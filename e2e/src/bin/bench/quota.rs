@@ -43,7 +43,7 @@ pub async fn run(rig: &Rig, keys: usize, table: &mut Table) {
         Figure::once(used, "%"),
     );
     row.beside("the burst", Figure::once(burst.as_secs_f64(), "s")).at_least("95%", 95.0);
-    table.row("In that burst: 429s", Figure::once(throttled, "")).at_most("none", 0.0);
+    table.row("In that burst: 429s", Figure::once(throttled, "")).never_above("none", 0.0);
     let works = [
         "a deleted Secret is back",
         "a revoked key is gone and replaced",
@@ -53,7 +53,7 @@ pub async fn run(rig: &Rig, keys: usize, table: &mut Table) {
         let waited = Figure::of(waits.iter().map(|wait| wait[index].as_secs_f64() * 1000.0), "ms");
         table
             .row(format!("In that burst: {work}"), waited)
-            .at_most("1% of the burst", burst.as_secs_f64() * 10.0);
+            .never_above("1% of the burst", burst.as_secs_f64() * 10.0);
     }
 }
 

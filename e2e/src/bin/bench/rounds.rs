@@ -15,11 +15,13 @@ use crate::table::{Figure, Point, Row, Table, grouped};
 /// Every contender's default.
 const POLL: Duration = Duration::from_secs(60);
 const LONE_KEYS: usize = 5;
+const STOCK: usize = 2;
 const UNRELATED_SECRETS: usize = 20_000;
 
 struct Round {
     idle_mib: f64,
     lone_ms: Vec<f64>,
+    back_to_back_ms: Vec<f64>,
     burst_seconds: f64,
     burst_mib: f64,
     /// The provider's, and the control plane's.
@@ -40,11 +42,17 @@ async fn round(rig: &Rig, contender: Contender, keys: usize) -> Round {
         sleep(Duration::from_secs(2)).await;
         lone_ms.push(run.make(1).await.as_secs_f64() * 1000.0);
     }
+    // Our stock of keys made ahead is filled only in a pause, and these first two use it up.
+    run.make(STOCK).await;
+    let mut back_to_back_ms = Vec::new();
+    for _ in 0..LONE_KEYS {
+        back_to_back_ms.push(run.make(1).await.as_secs_f64() * 1000.0);
+    }
     let before = [run.usage().cpu, world.cluster.cpu()];
     let burst_seconds = run.make(keys).await.as_secs_f64();
     let burst_cpu = [run.usage().cpu - before[0], world.cluster.cpu() - before[1]];
 
-    sleep(Duration::from_secs(10)).await;
+    sleep(POLL / 3).await;
     let (traffic, lists, cpu) =
         (Traffic::of(&world.kube).await, world.google.count(Method::List), run.usage().cpu);
     sleep(POLL).await;
@@ -56,7 +64,7 @@ async fn round(rig: &Rig, contender: Contender, keys: usize) -> Round {
         "{}: {lone_ms:.0?} ms alone, {burst_seconds:.1} s, {burst_cpu:.1?} of CPU, {burst_mib:.1} MiB, {cpu_ms} ms a poll",
         contender.name()
     );
-    Round { idle_mib, lone_ms, burst_seconds, burst_mib, burst_cpu, cpu_ms, traffic, lists }
+    Round { idle_mib, lone_ms, back_to_back_ms, burst_seconds, burst_mib, burst_cpu, cpu_ms, traffic, lists }
 }
 
 struct Results(BTreeMap<Contender, Vec<Round>>);
@@ -96,6 +104,8 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     let many = format!("{} keys", grouped(keys));
     let (row, best) = results.compare(table, "One key, apply to Ready", "ms", |round| round.lone_ms.clone());
     row.at_most("less than the peer", best);
+    results
+        .compare(table, "The same, once the stock of keys is used up", "ms", |it| it.back_to_back_ms.clone());
     let least = Figure::of(floors.iter().map(|it| (it.generating + it.writing).as_secs_f64()), "s");
     let (row, _) =
         results.compare(table, &format!("{many} at once, no quota"), "s", |it| vec![it.burst_seconds]);
@@ -108,7 +118,7 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     let work = "In that burst: the control plane's CPU a key";
     let (row, _) = results.compare(table, work, "ms", |round| vec![each(round.burst_cpu[1])]);
     row.beside("eight writes alone", Figure::of(floors.iter().map(|it| each(it.control_plane_cpu)), "ms"));
-    results.compare(table, "Memory, idle", "MiB", |round| vec![round.idle_mib]).0.at_most("20 MiB", 20.0);
+    results.compare(table, "Memory, idle", "MiB", |round| vec![round.idle_mib]).0.never_above("20 MiB", 20.0);
     let (row, best) =
         results.compare(table, &format!("Memory at {many}"), "MiB", |round| vec![round.burst_mib]);
     row.at_most("1/4 of the peer's", best.map(|best| best / 4.0));
@@ -116,11 +126,12 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
         results.compare(table, &format!("Settled at {many}: CPU a minute"), "ms", |it| vec![it.cpu_ms]);
     row.at_most("1/5 of the peer's", best.map(|best| best / 5.0));
     let writes = |round: &Round| vec![round.traffic.writes as f64];
-    results.compare(table, "Settled: API server writes a minute", "", writes).0.at_most("none", 0.0);
+    results.compare(table, "Settled: API server writes a minute", "", writes).0.never_above("none", 0.0);
     let ours = || results.0[&Contender::Ours].iter();
     let reads = Figure::of(ours().map(|round| round.traffic.reads as f64), "");
-    table.row("Settled: API server reads a poll", reads).at_most("1, of the credentials", 1.0);
-    let lists = Figure::of(ours().map(|round| round.lists as f64 / (keys + LONE_KEYS + 1) as f64), "");
+    table.row("Settled: API server reads a poll", reads).never_above("1, of the credentials", 1.0);
+    let lists =
+        Figure::of(ours().map(|round| round.lists as f64 / (1 + 2 * LONE_KEYS + STOCK + keys) as f64), "");
     table.row("Settled: lists of an account a poll", lists).at_most("1", 1.0);
 
     for (contender, rounds) in results.0.iter().filter(|(contender, _)| **contender != Contender::Ours) {

@@ -64,6 +64,11 @@ impl Row {
         (self.target, self.met) = (target.into(), limit.into().map(|limit| self.ours.median <= limit));
     }
 
+    /// No run may exceed `limit`.
+    pub fn never_above(&mut self, target: &str, limit: f64) {
+        (self.target, self.met) = (target.into(), Some(self.ours.most <= limit));
+    }
+
     pub fn at_least(&mut self, target: &str, limit: f64) {
         (self.target, self.met) = (target.into(), Some(self.ours.median >= limit));
     }

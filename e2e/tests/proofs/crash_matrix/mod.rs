@@ -107,6 +107,8 @@ impl Matrix {
         let title = case
             .as_ref()
             .map_or(format!("{phase:?}"), |case| format!("{phase:?}, {:?} {}", case.harm, case.write));
+        let is_quiet = async || life.last_write().elapsed() > TRAILING / 8;
+        life.world.until("the last phase's events are in", is_quiet).await;
         let fault = case.as_ref().map(|case| {
             let mishap = match case.harm {
                 Harm::KillBefore => Mishap::HoldRequest,
@@ -147,9 +149,9 @@ impl Matrix {
         life.check_order(phase, &start);
 
         match case {
-            Some(_) if fired => *self.passed.lock().unwrap() += 1,
+            Some(case) if fired && life.was_hit(&case.write, &start) => *self.passed.lock().unwrap() += 1,
             Some(case) => {
-                println!("{title}: the write wasn't made");
+                println!("{title}: that write was not hit");
                 assert!(case.attempts + 1 < ATTEMPTS, "{title} never fired");
                 let again = Case { attempts: case.attempts + 1, ..case };
                 self.waiting.lock().unwrap().entry(phase).or_default().insert(0, again);

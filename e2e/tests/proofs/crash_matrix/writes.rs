@@ -99,6 +99,17 @@ impl Life {
         self.proxy(write.server).inject(selection.skip(write.earlier).times(1), mishap)
     }
 
+    /// Whether the fault met this very write. An attempt that met a conflict would have shifted the count.
+    pub fn was_hit(&self, write: &Write, start: &Start) -> bool {
+        let mut alike = self.proxy(write.server).requests(&writes());
+        alike.retain(|request| request.at >= start.at && label(request, &self.world.name) == write.label);
+        let landed = |request: &Request| matches!(request.upstream_status, Some(..300));
+        alike.split_at_checked(write.earlier).is_some_and(|(earlier, rest)| {
+            let is_hit = |it: &Request| it.fault.is_some() && (it.upstream_status.is_none() || landed(it));
+            earlier.iter().all(landed) && rest.first().is_some_and(is_hit)
+        })
+    }
+
     /// The end alone would not show a key that was uploaded before it was saved, or withdrawn too soon.
     pub fn check_order(&self, phase: Phase, start: &Start) {
         let landed = self.landed(start);
