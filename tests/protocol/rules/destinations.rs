@@ -313,3 +313,43 @@ fn a_keyring_that_is_created_for_a_resource_that_has_gone_gets_no_key() {
     world.settle();
     assert_eq!(world.cloud_writes(), 0);
 }
+
+#[test]
+fn the_revision_on_someone_elses_secret_does_not_move_ours() {
+    let mut world = World::ready(|_| {});
+    world.neighbours.insert(owner("living"), Predecessor { living: true, stored: None });
+    world.set_secret(1, Some(Secret::empty(mark("living", 500))));
+    world.pass();
+    assert_eq!((world.keyring().revision, world.writes()), (1, 0));
+}
+
+#[test]
+fn a_higher_revision_is_adopted_even_from_a_secret_that_was_edited() {
+    let mut world = rotated();
+    world.happen(Event::RestoreKeyring);
+    world.happen(Event::EditSecret(Route::Connection));
+    world.happen(Event::EditSecret(Route::Store));
+    world.pass();
+    assert_eq!(world.states(), [("k1", Retiring), ("k2", Active)]);
+    assert_eq!(world.published(), ["id-k2"; 2]);
+}
+
+#[test]
+fn a_dropped_destination_keeps_the_config_that_defines_its_store() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::StoreDown);
+    world.edit(|spec| (spec.routes, spec.config) = (vec![Route::Connection], "another"));
+    world.pass();
+    let configs: Vec<_> = world.keyring().destinations.iter().map(|note| &note.config.name).collect();
+    assert_eq!(configs, ["another", "default"]);
+}
+
+#[test]
+fn with_no_destination_left_an_old_key_still_waits_for_a_newer_one_that_works() {
+    let mut world = rotated();
+    world.edit(|spec| spec.routes.clear());
+    world.edit(|spec| _ = spec.revoked.insert("id-k2".into()));
+    world.run_for(HOUR + WINDOW);
+    assert_eq!(world.states(), [("k1", Retiring)]);
+    assert_eq!(world.outlook.waits[&1].what, "a newer key");
+}

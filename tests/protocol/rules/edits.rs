@@ -1,6 +1,6 @@
 //! What each edit of the spec does: rotate, republish, reschedule, act at once, or nothing.
 
-use provider_sakey::api::WhenDisabled;
+use provider_sakey::api::{Endpoints, WhenDisabled};
 use provider_sakey::key::Algorithm;
 
 use super::prelude::*;
@@ -261,58 +261,6 @@ fn edits_that_come_faster_than_rotations_never_cost_the_live_key() {
 }
 
 #[test]
-fn a_supplied_key_is_never_staged_twice_for_one_target() {
-    let mut world = World::ready(|spec| spec.supplied = Some("s1".into()));
-    world.happen(Event::Supply("s2"));
-    for wait in [MINUTE * 2, HOUR * 3] {
-        world.run_for(wait);
-        let mut reverted = world.clone();
-        reverted.happen(Event::Supply("s1"));
-        reverted.run_for(WINDOW);
-        reverted.assert_problem("this resource has used and replaced or withdrawn");
-        assert_eq!(reverted.published(), ["id-s2"; 2]);
-    }
-    world.happen(Event::MoveTo(OTHER_ACCOUNT));
-    world.settle();
-    assert_eq!(world.published(), ["id-s2"; 2]);
-}
-
-#[test]
-fn after_a_supplied_key_is_revoked_it_waits_for_a_new_one() {
-    let mut world = World::ready(|spec| spec.supplied = Some("s1".into()));
-    world.happen(Event::Revoke);
-    world.run_for(HOUR);
-    assert!(matches!(&world.outlook.readiness, Readiness::Unavailable(why) if why.contains("put a new key")));
-    world.happen(Event::Supply("s2"));
-    world.settle();
-}
-
-#[test]
-fn a_supplied_key_that_its_owner_has_uploaded_is_taken_as_it_is() {
-    let mut world = World::new(|spec| spec.supplied = Some("s1".into()));
-    world.add_their_key("s1");
-    let (mut disabled, mut revoked) = (world.clone(), world.clone());
-    world.settle();
-    assert_eq!((world.published(), world.cloud_writes()), (["their-s1"; 2], 0));
-
-    disabled.cloud.holders[0].keys[0].disabled = true;
-    revoked.edit(|spec| _ = spec.revoked.insert("their-s1".into()));
-    for mut world in [disabled, revoked] {
-        world.pass();
-        world.assert_problem("is disabled or revoked as their-s1");
-    }
-}
-
-#[test]
-fn a_copy_of_a_supplied_key_in_another_certificate_is_not_ours_to_delete() {
-    let mut world = World::new(|spec| spec.supplied = Some("s1".into()));
-    world.botch(is!(Step::Upload { .. }), Mishap::Late);
-    world.add_their_key("s1");
-    world.run_for(WINDOW * 3);
-    assert_eq!(world.cloud_keys(), ["their-s1", "id-s1"]);
-}
-
-#[test]
 fn a_live_key_that_is_disabled_is_held_or_replaced_as_the_spec_says() {
     for (when_disabled, exposed, is_replaced) in [
         (None, false, false),
@@ -414,4 +362,29 @@ fn a_key_that_does_not_work_says_why() {
     let entry = Entry { state: Disabled, ..world.keyring().entries[0].clone() };
     assert_eq!(entry.failure(world.now), "key id-k1 is being withdrawn");
     assert_eq!(entry.failure(after(world.now, HOUR)), "key id-k1 has expired");
+}
+
+#[test]
+fn a_configs_endpoints_become_the_urls_that_entries_name() {
+    let endpoints = serde_json::json!({
+        "token": "https://proof.example/token",
+        "publishedToken": "https://consumers.example/token",
+        "sts": "https://sts.example/token",
+        "iamCredentials": "https://credentials.example/",
+    });
+    let login = Login::from(&serde_json::from_value::<Endpoints>(endpoints).unwrap());
+    assert_eq!(
+        [login.token, login.sts, login.iam_credentials],
+        ["https://consumers.example/token", "https://sts.example/token", "https://credentials.example"]
+    );
+}
+
+#[test]
+fn a_new_key_is_not_published_while_the_spec_cannot_be_read() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.pass();
+    world.edit(|spec| spec.material_is_missing = true);
+    world.run_for(WINDOW);
+    assert_eq!(world.states(), [("k1", Active), ("k2", Uploaded)]);
 }

@@ -142,3 +142,89 @@ fn a_lost_reply_or_a_crash_during_the_update_leaks_no_key() {
         }
     }
 }
+
+#[test]
+fn a_provider_that_is_switched_off_ends_ready_and_costs_no_key() {
+    let mut world = World::ready(pool);
+    world.cloud.is_unfit = true;
+    world.run_for(MINUTE * 2);
+    world.assert_problem("Forbidden");
+    assert!(!world.is_ready() && !world.outlook.problems[0].slow);
+    world.cloud.is_unfit = false;
+    world.run_for(MINUTE * 2);
+    assert!(world.is_ready() && world.writes() == 0);
+}
+
+#[test]
+fn a_delete_is_not_repeated_for_a_list_that_may_be_stale() {
+    let mut world = World::ready(pool);
+    world.cloud.reads_lag = Some(SECOND);
+    world.happen(Event::Delete);
+    world.run_for(WINDOW + MINUTE);
+    assert!(world.objects.resource.is_none());
+    assert_eq!(world.cloud_writes(), 1);
+}
+
+#[test]
+fn a_write_of_the_set_keeps_a_new_key_that_does_not_show_yet() {
+    let mut world = World::ready(pool);
+    (world.cloud.reads_lag, world.cloud.logins_lag) = (Some(SECOND), Some(SECOND));
+    world.happen(Event::Keeper(1));
+    world.pass();
+    world.happen(Event::Revoke);
+    world.pass();
+    assert_eq!(world.cloud_keys(), ["id-k2"]);
+}
+
+#[test]
+fn a_key_in_doubt_is_carried_by_no_write_but_a_send_that_is_recorded_for_it() {
+    let mut world = World::ready(pool);
+    world.happen(Event::Keeper(1));
+    world.botch(is!(Step::Upload { .. }), Mishap::LostReply);
+    world.crash();
+    world.happen(Event::Revoke);
+    world.settle();
+    assert_eq!(world.count(is!(Step::Delete { set, .. } if set.keep.is_empty())), 1);
+    assert_eq!(world.cloud_keys(), ["id-k2"]);
+}
+
+#[test]
+fn a_write_of_the_set_keeps_a_restored_key_whose_id_is_not_known_yet() {
+    let mut world = World::ready(pool);
+    world.happen(Event::Keeper(1));
+    world.run_to(is!(Step::Upload { .. }));
+    world.happen(Event::Backup);
+    world.run_for(WINDOW * 2);
+    world.happen(Event::StoreDown);
+    world.happen(Event::RestoreCluster);
+    world.edit(|spec| _ = spec.revoked.insert("id-k1".into()));
+    world.pass();
+    assert_eq!((world.published()[1], world.cloud_keys()), ("id-k2", vec!["id-k2", "id-k3"]));
+}
+
+#[test]
+fn a_missing_key_that_someone_else_puts_back_is_not_sent_again() {
+    let mut world = World::ready(pool);
+    let keys = std::mem::take(&mut world.cloud.holders[2].keys);
+    world.cloud.failing.insert(Call::Upload, CloudErrorKind::Refused);
+    world.run_until(|world| !world.is_ready());
+    world.cloud.holders[2].keys = keys;
+    world.cloud.failing.clear();
+    world.forget_journal();
+    world.pass();
+    world.settle();
+    assert_eq!(world.cloud_writes(), 0);
+}
+
+#[test]
+fn a_withdrawn_key_that_is_back_in_the_set_does_not_stop_a_rotation() {
+    let mut world = World::ready(pool);
+    let old = world.cloud.holders[2].keys[0].clone();
+    world.happen(Event::Revoke);
+    world.settle();
+    world.ledger.lives[0].1.abandoned = true;
+    world.cloud.holders[2].keys.push(old);
+    world.happen(Event::Keeper(1));
+    world.pass();
+    assert_eq!(world.cloud_keys(), ["id-k2", "id-k3"]);
+}

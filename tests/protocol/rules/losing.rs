@@ -1,4 +1,4 @@
-//! Losing things: keyrings that are lost or restored, new owners, and keys that other tools made.
+//! Losing things: keyrings that are lost or restored, and keys that other tools made.
 
 use super::prelude::*;
 
@@ -79,15 +79,6 @@ fn one_404_does_not_make_a_deletion_skip_the_key_that_it_must_adopt() {
     world.botch(is!(Step::Resolve { .. }), Mishap::Refused(CloudErrorKind::NotFound));
     world.settle();
     assert!(world.cloud_keys().is_empty());
-}
-
-#[test]
-fn a_new_owner_does_not_inherit_through_another_kind_of_config() {
-    let mut world = World::ready(|_| {});
-    world.objects.keyring.as_mut().unwrap().keyring.entries[0].place.config.kind = "ClusterConfig".into();
-    world.apply(world.spec().clone());
-    world.settle();
-    assert_eq!((world.warnings(), world.cloud_keys()), (vec!["KeyNotInherited"], vec!["id-k2"]));
 }
 
 #[test]
@@ -338,74 +329,6 @@ fn an_external_name_whose_private_half_is_lost_stops_a_new_key() {
 }
 
 #[test]
-fn a_resource_with_a_new_name_inherits_the_keyring_whatever_step_it_crashes_at() {
-    for steps in 0..24 {
-        let mut world = World::ready(|_| {});
-        world.happen(Event::Keeper(1));
-        world.run_for(WINDOW);
-        world.happen(Event::Rename("second"));
-        (0..steps).for_each(|_| world.proceed());
-        world.crash();
-        world.settle();
-        assert_eq!(world.published(), ["id-k2"; 2]);
-        assert_eq!(world.neighbours[&owner("billing")].stored, None);
-    }
-}
-
-#[test]
-fn a_resource_with_a_new_name_adopts_the_key_if_the_old_keyring_is_gone() {
-    let mut world = World::ready(|_| {});
-    world.happen(Event::LoseKeyring);
-    world.happen(Event::Rename("second"));
-    world.settle();
-    assert_eq!(world.cloud_writes(), 0);
-}
-
-#[test]
-fn a_new_owner_does_not_publish_what_was_made_for_another_target() {
-    for is_renamed in [false, true] {
-        let mut world = World::ready(|_| {});
-        if is_renamed {
-            world.happen(Event::Rename("second"));
-        }
-        world.apply(Resource { target: OTHER_ACCOUNT, ..world.spec().clone() });
-        world.happen(Event::DeleteSecret(Route::Connection));
-        world.run_to(is!(Step::Publish { .. }));
-        assert_eq!(world.states(), [("k1", Retiring), ("k2", Active)]);
-        assert_eq!(world.warnings(), ["KeyNotInherited"]);
-        world.settle();
-    }
-}
-
-#[test]
-fn a_new_owner_that_is_not_allowed_the_target_gets_nothing() {
-    for is_renamed in [false, true] {
-        let mut world = World::ready(|_| {});
-        if is_renamed {
-            world.happen(Event::Rename("second"));
-        }
-        world.apply(Resource { allowed: false, ..world.spec().clone() });
-        world.happen(Event::DeleteSecret(Route::Connection));
-        world.run_for(WINDOW);
-        assert!(!world.is_ready() && (is_renamed || world.outlook.withheld) && world.writes() == 0);
-    }
-}
-
-#[test]
-fn a_keyring_that_an_heir_has_claimed_is_left_alone_by_its_old_owner() {
-    let mut world = World::ready(|_| {});
-    world.objects.keyring.as_mut().unwrap().keyring.heir = Some(owner("second"));
-    world.happen(Event::Keeper(1));
-    world.pass();
-    world.assert_problem("is being handed to ServiceAccountKey team/second");
-    assert!(world.outlook.withheld && world.outlook.holdings.is_empty() && !world.is_ready());
-    world.happen(Event::Delete);
-    world.pass();
-    assert!(world.objects.resource.is_none() && world.objects.keyring.is_some());
-    assert_eq!(world.cloud_writes(), 0);
-}
-
-#[test]
 fn a_finalizer_that_was_removed_is_put_back() {
     let mut world = World::ready(|_| {});
     world.edit(|spec| spec.has_finalizer = false);
@@ -484,30 +407,53 @@ fn after_a_loss_a_deletion_waits_for_a_store_that_may_hold_another_key() {
 }
 
 #[test]
-fn a_keyring_is_not_taken_from_an_owner_that_lives_or_has_another_heir() {
-    for (living, heir) in [(true, None), (false, Some(owner("third")))] {
-        let mut world = World::ready(|_| {});
-        world.happen(Event::Rename("second"));
-        let first = world.neighbours.get_mut(&owner("billing")).unwrap();
-        (first.living, first.stored.as_mut().unwrap().keyring.heir) = (living, heir);
-        world.run_for(WINDOW);
-        world.assert_problem("it belongs to ServiceAccountKey team/billing");
-        assert_eq!(world.writes(), 0);
-    }
+fn a_published_key_outranks_a_restored_one_of_the_same_revision() {
+    let mut world = ready_with_backup(ACCOUNT);
+    world.objects.secrets = [None, None];
+    world.happen(Event::LoseKeyring);
+    world.edit(|spec| spec.external_name = None);
+    world.settle();
+    assert_eq!(world.keyring().revision, 1);
+    world.happen(Event::RestoreKeyring);
+    world.pass();
+    assert_eq!(world.states(), [("k1", Retiring), ("k2", Active)]);
 }
 
 #[test]
-fn a_keyring_is_claimed_then_copied_then_deleted() {
+fn a_key_is_not_adopted_from_the_secret_of_a_resource_in_another_namespace() {
+    let stranger = Owner { namespace: "far".into(), ..owner("x") };
+    let mut world = World::new(|_| {});
+    world.migrate_from_another_tool(Claim::Marked(Mark { owner: stranger, revision: 1, via: None }));
+    world.pass();
+    world.assert_problem("it belongs to ServiceAccountKey far/x");
+    assert_eq!(world.writes(), 0);
+}
+
+#[test]
+fn a_key_that_was_first_sent_after_the_backup_is_found_and_deleted() {
     let mut world = World::ready(|_| {});
-    world.happen(Event::Rename("second"));
-    world.run_to(is!(Step::Save { keyring, .. } if !keyring.entries.is_empty()));
-    assert_eq!(
-        world.neighbours[&owner("billing")].stored.as_ref().unwrap().keyring.heir,
-        Some(owner("second"))
-    );
-    world.run_to(is!(Step::DeletePredecessor(_)));
-    assert_eq!(world.states(), [("k1", Active)]);
-    assert!(world.keyring().has_published && world.changes().any(is!(Change::Adopted { .. })));
+    world.happen(Event::Keeper(1));
+    world.botch(is!(Step::Upload { .. }), Mishap::Refused(CloudErrorKind::Refused));
+    world.pass();
+    world.happen(Event::Backup);
+    world.pass();
+    assert_eq!(world.cloud_keys(), ["id-k1", "id-k2"]);
+    world.happen(Event::RestoreCluster);
+    world.happen(Event::Keeper(0));
     world.settle();
-    assert!(!world.changes().any(is!(Change::Restored)));
+    assert_eq!(world.cloud_keys(), ["id-k1"]);
+}
+
+#[test]
+fn a_new_key_in_a_backup_is_dropped_once_a_list_past_the_window_shows_that_it_never_landed() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.run_to(is!(Step::Upload { .. }));
+    for event in [Event::Backup, Event::StoreDown, Event::RestoreCluster, Event::Keeper(0)] {
+        world.happen(event);
+    }
+    world.run_for(WINDOW - SECOND);
+    assert_eq!(world.states(), [("k2", Retiring), ("k1", Active)]);
+    world.run_for(MINUTE);
+    assert_eq!(world.states(), [("k1", Active)]);
 }

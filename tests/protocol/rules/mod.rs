@@ -1,12 +1,17 @@
 //! One scripted test for each rule of the protocol. The world checks the promises at every step of each.
 
+mod deletion;
 mod destinations;
 mod edits;
 mod federation;
 mod format;
 mod losing;
 mod policies;
+mod reads;
 mod schedules;
+mod status;
+mod succession;
+mod supplied;
 mod unsure;
 
 mod prelude {

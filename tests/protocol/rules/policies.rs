@@ -190,3 +190,33 @@ fn deletion_waits_for_other_controllers_finalizers() {
     world.edit(|spec| spec.other_finalizers.clear());
     world.settle();
 }
+
+#[test]
+fn deleting_a_resource_that_only_observes_leaves_even_a_key_that_was_never_published() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::Keeper(1));
+    world.pass();
+    world.edit(|spec| (spec.rights, spec.deleting) = (OBSERVE, true));
+    world.pass();
+    assert!(world.objects.resource.is_none());
+    assert_eq!(world.cloud_keys(), ["id-k1", "id-k2"]);
+}
+
+#[test]
+fn a_secret_loses_its_owner_reference_even_while_no_key_can_be_published() {
+    let mut world = World::ready(|_| {});
+    world.happen(Event::DisableInConsole);
+    world.run_until(|world| !world.is_ready());
+    world.edit(|spec| spec.rights.delete = false);
+    world.pass();
+    assert_eq!(world.objects.secrets[0].as_ref().unwrap().reference, None);
+}
+
+#[test]
+fn orphaning_keeps_a_secret_that_the_spec_has_only_just_dropped() {
+    let mut world = World::ready(|_| {});
+    world.edit(|spec| spec.routes = vec![Route::Store]);
+    world.happen(Event::Orphan);
+    world.settle();
+    assert_eq!(world.published(), ["id-k1"; 2]);
+}

@@ -197,3 +197,13 @@ fn a_clock_that_jumps_at_any_step_of_a_rotation_breaks_no_promise() {
         }
     }
 }
+
+#[test]
+fn a_short_lived_key_settles_for_no_more_than_a_sixth_of_its_lifetime() {
+    let mut world = World::ready(|spec| spec.timings.settle = HOUR);
+    world.edit(|spec| spec.inputs.lifetime_seconds = Some(600));
+    world.run_for(SECOND * 99);
+    assert_eq!(world.published(), ["id-k1"; 2]);
+    world.run_for(SECOND * 2);
+    assert_eq!(world.published(), ["id-k2"; 2]);
+}

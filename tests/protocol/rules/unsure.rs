@@ -447,3 +447,24 @@ fn a_403_and_a_refused_login_say_nothing_about_a_key_that_is_still_new() {
     world.run_for(MINUTE * 2);
     assert!(!world.is_ready());
 }
+
+#[test]
+fn an_upload_in_doubt_holds_back_no_key_on_another_account() {
+    let mut world = World::new(|_| {});
+    world.botch(upload, Mishap::Late);
+    world.pass();
+    world.happen(Event::MoveTo(OTHER_ACCOUNT));
+    world.pass();
+    assert_eq!(world.published(), ["id-k2"; 2]);
+    world.settle();
+}
+
+#[test]
+fn with_a_short_window_an_upload_is_sent_again_after_half_of_it() {
+    let mut world = World::new(|_| {});
+    world.configure(|settings| settings.window = SECOND * 10);
+    world.botch(upload, Mishap::LostRequest);
+    world.settle();
+    let sends = world.times(upload);
+    assert!((after(sends[0], SECOND * 5)..after(sends[0], SECOND * 7)).contains(&sends[1]));
+}

@@ -172,6 +172,8 @@ pub struct Cloud {
     pub skips_proof: bool,
     /// The token endpoint turns every key down, as it does for a disabled account.
     pub refuses_logins: bool,
+    /// Lists say that the target is switched off, as they do for a disabled pool provider.
+    pub is_unfit: bool,
 }
 
 impl Default for Cloud {
@@ -187,6 +189,7 @@ impl Default for Cloud {
             failing: BTreeMap::new(),
             skips_proof: false,
             refuses_logins: false,
+            is_unfit: false,
         }
     }
 }

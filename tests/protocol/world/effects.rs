@@ -188,7 +188,7 @@ impl World {
                     Ok(Listing {
                         started: now,
                         keys: keys?.iter().map(|key| holder.listed(key)).collect(),
-                        unfit: None,
+                        unfit: self.cloud.is_unfit.then(|| error(CloudErrorKind::Forbidden)),
                     })
                 });
                 if let Ok(listing) = &listing {
