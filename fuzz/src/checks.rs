@@ -161,13 +161,15 @@ pub fn reply(input: &[u8]) -> bool {
     !readings[0].names.is_empty()
 }
 
-/// Our own words share no such run with anyone's input by chance.
 fn quotes_no_secret(message: &str, input: &[u8]) {
     assert!(message.len() <= LONGEST_MESSAGE, "a message of {} bytes", message.len());
-    // A number is a format version or a position.
-    let is_word =
-        |run: &&[u8]| run.iter().all(u8::is_ascii_alphanumeric) && !run.iter().all(u8::is_ascii_digit);
-    for run in message.as_bytes().windows(20).filter(is_word) {
+    // Letters alone are our own words, which a fuzzer learns. Digits alone are a version or a position.
+    let is_encoded = |run: &&[u8]| {
+        run.iter().all(u8::is_ascii_alphanumeric)
+            && run.iter().any(u8::is_ascii_digit)
+            && run.iter().any(u8::is_ascii_alphabetic)
+    };
+    for run in message.as_bytes().windows(20).filter(is_encoded) {
         assert!(!input.windows(run.len()).any(|given| given == run), "an error quotes its input");
     }
 }

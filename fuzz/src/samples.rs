@@ -8,7 +8,7 @@ use provider_sakey::key::{Algorithm, Certificate, PrivateKey, pkcs12};
 use serde_json::{Value, json};
 
 const EMAIL: &str = "app@demo-project.iam.gserviceaccount.com";
-const PROVIDER: &str = "projects/42/locations/global/workloadIdentityPools/pool/providers/oidc";
+pub const PROVIDER: &str = "projects/42/locations/global/workloadIdentityPools/pool/providers/oidc";
 
 static RSA: LazyLock<PrivateKey> = LazyLock::new(|| PrivateKey::generate(Algorithm::Rsa2048).expect("a key"));
 static P256: LazyLock<PrivateKey> = LazyLock::new(|| PrivateKey::generate(Algorithm::P256).expect("a key"));

@@ -5,6 +5,11 @@ use std::cell::Cell;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, TestRunner};
+use provider_sakey::api::{AccountName, KeySpec, parse_duration};
+use provider_sakey::cloud::google::replies;
+use provider_sakey::key::PrivateKey;
+use provider_sakey::lifecycle::Keyring;
+use sakey_fuzz::field_path::FieldPath;
 use sakey_fuzz::{checks, samples};
 use serde_json::{Value, json};
 
@@ -140,4 +145,52 @@ fn field_paths() {
 #[test]
 fn replies_from_google() {
     withstands_damage(checks::reply, samples::reply(), 1000);
+}
+
+#[test]
+fn input_just_past_a_limit_is_refused_with_its_cause() {
+    fn refusal<T>(outcome: Result<T, impl ToString>) -> String {
+        outcome.err().map(|error| error.to_string()).unwrap_or_default()
+    }
+    let account = |length| {
+        let end = "@a.gserviceaccount.com";
+        refusal(AccountName::parse(&format!(
+            "{:a<1$}{end}",
+            "projects/p/serviceAccounts/",
+            length - end.len()
+        )))
+    };
+    let keepers = |length: usize| {
+        let spec = json!({"forProvider": {"keepers": {"a": "x".repeat(length - r#"{"a":""}"#.len())}}});
+        refusal(serde_json::from_value::<KeySpec>(spec).unwrap().validate(None))
+    };
+    let pem = |length| {
+        let mut file = samples::key_file().remove(0);
+        file.resize(length, b' ');
+        refusal(PrivateKey::parse(&file))
+    };
+    let key_set = |keys: usize| {
+        let oidc =
+            json!({"jwksJson": json!({"keys": vec![json!({"kty": "EC", "kid": "a"}); keys]}).to_string()});
+        let provider = json!({"name": samples::PROVIDER, "oidc": oidc});
+        replies::read(200, provider.to_string().as_bytes()).messages.concat()
+    };
+    let revision = |revision: usize| {
+        let mut record: Value = serde_json::from_slice(&samples::keyring()[0]).unwrap();
+        record["revision"] = revision.into();
+        refusal(Keyring::decode(record.to_string().as_bytes()))
+    };
+    let limits: [(&dyn Fn(usize) -> String, usize, &str); 7] = [
+        (&|days| refusal(parse_duration(&format!("{days}d"))), 36_500, "the most is 36500d"),
+        (&|parts| refusal(vec!["a"; parts].join(".").parse::<FieldPath>()), 64, "at most 64 parts"),
+        (&account, 512, "the most is 512"),
+        (&keepers, 64 << 10, "over 64 KiB"),
+        (&pem, 128 << 10, "far more than any key"),
+        (&key_set, 64, "far too large"),
+        (&revision, 1 << 62, "is damaged"),
+    ];
+    for (refusal_at, limit, cause) in limits {
+        assert_eq!(refusal_at(limit), "", "{cause}");
+        assert!(refusal_at(limit + 1).contains(cause), "{cause}");
+    }
 }

@@ -10,6 +10,8 @@ pub(super) const SEGMENT_MEND: &str =
     "must be a single path segment: letters, digits, '.', '_' and '-', not starting with '.' or '-'";
 pub(super) const WEAK_MEND: &str =
     "KEY_ALG_RSA_1024 is too weak: use KEY_ALG_RSA_2048, or leave keyAlgorithm out";
+/// Each of a keyring's ten keys records them, and a Secret holds 1 MiB.
+const MOST_KEEPER_BYTES: usize = 64 << 10;
 
 /// A field that cannot be used, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +36,12 @@ impl KeySpec {
         let key = &self.for_provider;
         if key.key_algorithm == Some(KeyAlgorithm::Rsa1024) {
             return Err(Invalid::new("spec.forProvider.keyAlgorithm", WEAK_MEND));
+        }
+        if serde_json::to_vec(&key.keepers).is_ok_and(|json| json.len() > MOST_KEEPER_BYTES) {
+            return Err(Invalid::new(
+                "spec.forProvider.keepers",
+                "are over 64 KiB: give a hash of a long value",
+            ));
         }
         let rotation = key.rotation.clone().unwrap_or_default();
         // Certificates count whole seconds, so a shorter lifetime leaves no room to renew.

@@ -1,6 +1,6 @@
 //! A provider under measurement: ours, or the peer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use e2e::host::{Process, Usage, command, scratch_dir};
@@ -20,7 +20,7 @@ const STALL: Duration = Duration::from_secs(600);
 pub enum Contender {
     Ours,
     Peer,
-    /// With `--max-reconcile-rate` raised from 10 to 1,000.
+    /// With `--max-reconcile-rate` raised from 10 to 100. Much higher, most of a burst gets stuck.
     PeerUnleashed,
 }
 
@@ -42,7 +42,7 @@ pub struct Run<'a> {
     rig: &'a Rig,
     contender: Contender,
     process: Arc<Process>,
-    pub ready: Readiness,
+    pub progress: watch::Receiver<Progress>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -58,20 +58,20 @@ impl<'a> Run<'a> {
             _ => {
                 let mut peer = command(rig.peer.as_ref().expect("a peer"));
                 peer.env("KUBECONFIG", &world.cluster.kubeconfig);
-                peer.args((contender == Contender::PeerUnleashed).then_some("--max-reconcile-rate=1000"));
+                peer.args((contender == Contender::PeerUnleashed).then_some("--max-reconcile-rate=100"));
                 Arc::new(Process::spawn(peer, &scratch_dir("peer").join("log")))
             }
         };
-        let (ready, _watch) = watch_readiness(rig, contender).await;
+        let (progress, _watch) = watch_readiness(rig, contender).await;
         sleep(Duration::from_secs(5)).await;
-        Run { rig, contender, process, ready, _watch }
+        Run { rig, contender, process, progress, _watch }
     }
 
     pub fn usage(&self) -> Usage {
         Usage::of(&self.process)
     }
 
-    /// Applies `count` keys at once, and returns how long it takes until all are Ready.
+    /// Applies `count` keys at once, and returns how long it takes until all are Ready that will ever be.
     pub async fn make(&self, count: usize) -> Duration {
         self.make_named(&self.rig.world.namespace, &self.rig.names(count)).await
     }
@@ -87,14 +87,24 @@ impl<'a> Run<'a> {
             names.iter().map(|name| manifest(self.contender, namespace, name).to_string()).collect();
         let started = Instant::now();
         self.rig.create_all(&path, manifests).await;
-        let (mut ready, mut last) = (self.ready.clone(), started);
-        for name in names {
-            let Ok(Ok(ready)) = timeout(STALL, ready.wait_for(|ready| ready.contains_key(name))).await else {
-                panic!("{name} did not get ready:\n{}", self.process.log_tail());
-            };
-            last = last.max(ready[name]);
+        let (mut progress, mut stuck_before) = (self.progress.clone(), 0);
+        loop {
+            for name in names {
+                let is_over = |it: &Progress| it.ready.contains_key(name) || it.stuck.contains(name);
+                let waited = timeout(STALL, progress.wait_for(is_over))
+                    .await
+                    .map(|over| drop(over.expect("the watch")));
+                assert!(waited.is_ok(), "{name} did not get ready:\n{}", self.process.log_tail());
+            }
+            let times: Vec<_> =
+                names.iter().filter_map(|name| progress.borrow().ready.get(name).copied()).collect();
+            let stuck = names.len() - times.len();
+            if stuck == 0 || stuck == std::mem::replace(&mut stuck_before, stuck) {
+                return times.into_iter().max().map_or_else(|| started.elapsed(), |last| last - started);
+            }
+            // Some only looked stuck to a stale cache.
+            sleep(Duration::from_secs(10)).await;
         }
-        last - started
     }
 
     pub async fn end(self) {
@@ -106,18 +116,31 @@ impl<'a> Run<'a> {
     }
 }
 
-/// When each resource was first seen Ready.
-type Readiness = watch::Receiver<HashMap<String, Instant>>;
+#[derive(Default)]
+pub struct Progress {
+    /// When each resource was first seen Ready.
+    pub ready: HashMap<String, Instant>,
+    /// Those that wait for a person, because the peer lost track of a key that it had asked for.
+    pub stuck: HashSet<String>,
+}
 
-pub async fn watch_readiness(rig: &Rig, contender: Contender) -> (Readiness, AbortOnDropHandle<()>) {
-    let (note, ready) = watch::channel(HashMap::new());
+pub async fn watch_readiness(
+    rig: &Rig,
+    contender: Contender,
+) -> (watch::Receiver<Progress>, AbortOnDropHandle<()>) {
+    let (note, progress) = watch::channel(Progress::default());
     // The API server sorts fields. Parsing every event would take CPU from the contenders.
     let on_event = move |event: &str| {
-        if event.contains(r#""status":"True","type":"Ready""#) {
-            let (_, rest) = event.split_once(r#""name":"key-"#).expect("one of our names");
-            let name = format!("key-{}", &rest[..6]);
-            note.send_modify(|ready| _ = ready.entry(name).or_insert_with(Instant::now));
-        }
+        let Some((_, rest)) = event.split_once(r#""name":"key-"#) else { return };
+        let name = format!("key-{}", &rest[..6]);
+        note.send_modify(|Progress { ready, stuck }| {
+            stuck.remove(&name);
+            if event.contains(r#""status":"True","type":"Ready""#) {
+                ready.entry(name).or_insert_with(Instant::now);
+            } else if event.contains("cannot determine creation result") {
+                stuck.insert(name);
+            }
+        });
     };
     let kube = rig.world.kube.clone();
     let path = kube.collection(contender.api_version(), "ServiceAccountKey", "").await + "?";
@@ -127,7 +150,7 @@ pub async fn watch_readiness(rig: &Rig, contender: Contender) -> (Readiness, Abo
             kube.watch(&path, on_event.clone()).await.await.expect("the watch");
         }
     });
-    (ready, AbortOnDropHandle::new(watching))
+    (progress, AbortOnDropHandle::new(watching))
 }
 
 pub fn manifest(contender: Contender, namespace: &str, name: &str) -> Value {

@@ -25,7 +25,7 @@ pub async fn run(rig: &Rig, keys: usize, table: &mut Table) {
         let mut waits = Vec::new();
         for (moment, name) in MOMENTS.iter().zip(&bystanders) {
             let due = (moment * keys as f64) as usize;
-            drop(run.ready.clone().wait_for(|ready| ready.len() >= due).await.expect("the watch"));
+            drop(run.progress.clone().wait_for(|it| it.ready.len() >= due).await.expect("the watch"));
             let other_namespace = run.make_named("team-b", &rig.names(1)).await;
             waits.push([delete_secret(world, name).await, revoke(world, name).await, other_namespace]);
         }

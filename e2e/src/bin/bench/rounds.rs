@@ -23,6 +23,7 @@ struct Round {
     lone_ms: Vec<f64>,
     back_to_back_ms: Vec<f64>,
     burst_seconds: f64,
+    stuck: usize,
     burst_mib: f64,
     /// The provider's, and the control plane's.
     burst_cpu: [Duration; 2],
@@ -58,13 +59,25 @@ async fn round(rig: &Rig, contender: Contender, keys: usize) -> Round {
     sleep(POLL).await;
     let (usage, lists) = (run.usage(), world.google.count(Method::List) - lists);
     let (cpu_ms, traffic) = ((usage.cpu - cpu).as_millis() as f64, traffic.since(&world.kube).await);
+    let stuck = run.progress.borrow().stuck.len();
     run.end().await;
     let burst_mib = usage.resident_mib;
     eprintln!(
-        "{}: {lone_ms:.0?} ms alone, {burst_seconds:.1} s, {burst_cpu:.1?} of CPU, {burst_mib:.1} MiB, {cpu_ms} ms a poll",
+        "{}: {lone_ms:.0?} ms alone, {burst_seconds:.1} s, {burst_cpu:.1?} of CPU, {stuck} stuck, {idle_mib:.1} to {burst_mib:.1} MiB, {cpu_ms} ms a poll",
         contender.name()
     );
-    Round { idle_mib, lone_ms, back_to_back_ms, burst_seconds, burst_mib, burst_cpu, cpu_ms, traffic, lists }
+    Round {
+        idle_mib,
+        lone_ms,
+        back_to_back_ms,
+        burst_seconds,
+        stuck,
+        burst_mib,
+        burst_cpu,
+        cpu_ms,
+        traffic,
+        lists,
+    }
 }
 
 struct Results(BTreeMap<Contender, Vec<Round>>);
@@ -110,6 +123,7 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     let (row, _) =
         results.compare(table, &format!("{many} at once, no quota"), "s", |it| vec![it.burst_seconds]);
     row.beside("the floor", least.clone()).at_most("1.25 times the floor", 1.25 * least.median);
+    results.compare(table, "In that burst: keys left waiting for a person", "", |it| vec![it.stuck as f64]);
     let each = |cpu: Duration| cpu.as_secs_f64() * 1000.0 / keys as f64;
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u32;
     let (row, _) =
