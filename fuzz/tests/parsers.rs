@@ -180,7 +180,7 @@ fn input_just_past_a_limit_is_refused_with_its_cause() {
         record["revision"] = revision.into();
         refusal(Keyring::decode(record.to_string().as_bytes()))
     };
-    let limits: [(&dyn Fn(usize) -> String, usize, &str); 7] = [
+    let limits: [(&dyn Fn(usize) -> String, _, _); 7] = [
         (&|days| refusal(parse_duration(&format!("{days}d"))), 36_500, "the most is 36500d"),
         (&|parts| refusal(vec!["a"; parts].join(".").parse::<FieldPath>()), 64, "at most 64 parts"),
         (&account, 512, "the most is 512"),
