@@ -1,8 +1,8 @@
 #!/bin/sh
-# Runs fuzz targets under cargo-fuzz. The arguments are the seconds for each, and the targets, by default all.
+# Runs fuzz targets under cargo-fuzz. The arguments are the seconds for each, and a target, by default all.
 set -eu
 seconds=$1
-shift
+targets=${2:-}
 cd "$(dirname "$0")/../.."
 
 command -v c++ >/dev/null || { echo "Missing: c++. libFuzzer needs a C++ compiler." >&2 && exit 1; }
@@ -11,7 +11,7 @@ cargo install cargo-fuzz --version '^0.13' --locked --debug --quiet --root "$too
 fuzz=$tools/bin/cargo-fuzz
 
 # Our code has no `unsafe` for a sanitizer to watch, and without one the stable toolchain will do.
-for target in ${*:-$("$fuzz" list)}; do
+for target in ${targets:-$("$fuzz" list)}; do
     "$fuzz" run --dev --sanitizer none --features targets "$target" -- \
         -max_total_time="$seconds" -timeout=10 -verbosity=0 -print_final_stats=1
 done
