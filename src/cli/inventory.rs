@@ -35,7 +35,7 @@ pub struct Config {
 
 impl Key {
     pub fn namespace(&self) -> Option<&str> {
-        Some(self.owner.namespace.as_str()).filter(|name| !name.is_empty())
+        Some(&*self.owner.namespace).filter(|name| !name.is_empty())
     }
 
     /// Its namespace or, for a cluster-scoped one, that of its connection Secret.
@@ -84,7 +84,7 @@ impl Inventory {
         let name = manifests::name(object).rsplit('/').next()?.to_owned();
         match kind {
             Kind::Key | Kind::LegacyKey => self.keys.push(Key {
-                owner: Owner { group: kind.group().into(), namespace, name },
+                owner: Owner { group: kind.group().into(), namespace: namespace.into(), name: name.into() },
                 origin,
                 spec: KeySpec::deserialize(&object["spec"]).ok()?,
                 live: Deserialize::deserialize(&object["status"]["atProvider"]).unwrap_or_default(),

@@ -11,7 +11,8 @@ use super::ids::{KeyObject, is_established, named_config};
 use super::runtime::lock;
 use crate::api::KeyStatus;
 use crate::crossplane::conditions::{READY, SYNCED, is_true};
-use crate::lifecycle::{ConfigRef, Held, Owner};
+use crate::key::Certificate;
+use crate::lifecycle::{ConfigRef, Held, Keyring, Owner};
 use crate::publish;
 
 /// A resource as JSON, which takes under half the room of its parsed form. The public fields are what is
@@ -27,15 +28,23 @@ pub struct PackedKey {
     meta_and_spec: Box<[u8]>,
     /// With the names of the connection details that only repeat the certificate, and are left out.
     status: Box<[u8]>,
+    /// The keyring's copy of the certificate, if status shows the same one. It is then left out too.
+    certificate: Option<Certificate>,
 }
 
 impl PackedKey {
-    pub fn new(owner: &Owner, key: &KeyObject) -> Self {
+    pub fn new(owner: &Owner, key: &KeyObject, keyring: Option<&Keyring>) -> Self {
         let mut status = key.status.clone();
         let observed = key.status.at_provider.as_ref();
         let certificate = observed.and_then(|observed| observed.public_key.as_ref());
         let repeats = status.connection_details.extract_if(.., |_, value| Some(&*value) == certificate);
         let repeats: Vec<_> = repeats.map(|(name, _)| name).collect();
+        let held = keyring.into_iter().flat_map(|keyring| &keyring.entries);
+        let shared = (held.map(|entry| &entry.public.certificate))
+            .find(|held| certificate.is_some_and(|shown| shown == held.pem()));
+        if let (Some(_), Some(observed)) = (shared, &mut status.at_provider) {
+            observed.public_key = None;
+        }
         Self {
             config: named_config(owner, key),
             is_ready: is_true(&status.conditions, READY),
@@ -45,6 +54,7 @@ impl PackedKey {
             next_rotation: observed.and_then(|observed| observed.next_rotation_time.as_ref()?.parse().ok()),
             meta_and_spec: pack(&(&key.meta, &key.spec)),
             status: pack(&(status, repeats)),
+            certificate: shared.cloned(),
         }
     }
 
@@ -59,6 +69,9 @@ impl PackedKey {
 
     pub fn status(&self) -> KeyStatus {
         let (mut status, repeats): (KeyStatus, Vec<String>) = unpack(&self.status);
+        if let (Some(shared), Some(observed)) = (&self.certificate, &mut status.at_provider) {
+            observed.public_key = Some(shared.pem().into());
+        }
         if let Some(certificate) = status.at_provider.as_ref().and_then(|key| key.public_key.as_ref()) {
             status.connection_details.extend(repeats.into_iter().map(|name| (name, certificate.clone())));
         }
@@ -124,10 +137,27 @@ mod tests {
                 },
             }))
             .unwrap();
-            let packed = PackedKey::new(&owner_of(Kind::Key, &key.meta), &key);
+            let packed = PackedKey::new(&owner_of(Kind::Key, &key.meta), &key, None);
             assert_eq!(String::from_utf8_lossy(&packed.status).matches("a certificate").count(), 1);
             let KeyObject { meta, spec, status } = packed.unpack();
             assert_eq!((meta, spec, status), (key.meta, key.spec, key.status));
+        }
+    }
+
+    #[test]
+    fn a_certificate_that_the_keyring_holds_is_not_kept_twice() {
+        let keyring =
+            Keyring::decode(include_bytes!("../../tests/protocol/fixtures/keyring-v1.json")).unwrap();
+        let held = keyring.entries[0].public.certificate.pem();
+        for (shown, copies) in [(held, 0), ("-----BEGIN of another", 1)] {
+            let key: KeyObject = serde_json::from_value(json!({
+                "metadata": {"name": "app"},
+                "status": {"atProvider": {"publicKey": shown}, "connectionDetails": {"tls.crt": shown}},
+            }))
+            .unwrap();
+            let packed = PackedKey::new(&keyring.owner, &key, Some(&keyring));
+            assert_eq!(String::from_utf8_lossy(&packed.status).matches("-----BEGIN").count(), copies);
+            assert_eq!(packed.status(), key.status);
         }
     }
 }

@@ -102,7 +102,7 @@ impl Caches {
     pub fn users(&self, id: &ConfigId) -> Vec<(Owner, Arc<PackedKey>)> {
         let kind = if id.kind == Kind::LegacyConfig { Kind::LegacyKey } else { Kind::Key };
         let mut users =
-            self.keys(kind).select(|owner, _| id.namespace().is_none_or(|own| own == owner.namespace));
+            self.keys(kind).select(|owner, _| id.namespace().is_none_or(|own| own == &*owner.namespace));
         users.retain(|(owner, key)| {
             configs_used(owner, key.config.as_ref(), None).contains(id)
                 || (self.keyrings.get(&owner.keyring_name()))

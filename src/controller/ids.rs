@@ -16,13 +16,13 @@ pub type ConfigObject = Lenient<ConfigSpec, ConfigStatus>;
 pub fn owner_of(kind: Kind, meta: &ObjectMeta) -> Owner {
     Owner {
         group: kind.group().into(),
-        namespace: meta.namespace.clone().unwrap_or_default(),
-        name: meta.name.clone().unwrap_or_default(),
+        namespace: meta.namespace.as_deref().unwrap_or_default().into(),
+        name: meta.name.as_deref().unwrap_or_default().into(),
     }
 }
 
 pub fn key_kind(owner: &Owner) -> Kind {
-    if owner.group == api::NAMESPACED_GROUP { Kind::Key } else { Kind::LegacyKey }
+    if &*owner.group == api::NAMESPACED_GROUP { Kind::Key } else { Kind::LegacyKey }
 }
 
 /// The config that a spec names.
@@ -69,14 +69,14 @@ pub struct ConfigId {
 impl ConfigId {
     pub fn of(kind: Kind, meta: &ObjectMeta) -> Self {
         let Owner { namespace, name, .. } = owner_of(kind, meta);
-        Self { kind, namespace, name }
+        Self { kind, namespace: namespace.to_string(), name: name.to_string() }
     }
 
     /// A resource can name only configs of its own group, and of those in a namespace, only its own.
     pub fn seen_from(owner: &Owner, config: &ConfigRef) -> Self {
         let (kind, namespace) = match key_kind(owner) {
             Kind::Key if config.kind == Kind::ClusterConfig.name() => (Kind::ClusterConfig, String::new()),
-            Kind::Key => (Kind::Config, owner.namespace.clone()),
+            Kind::Key => (Kind::Config, owner.namespace.to_string()),
             _ => (Kind::LegacyConfig, String::new()),
         };
         Self { kind, namespace, name: config.name.clone() }

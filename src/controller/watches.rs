@@ -40,7 +40,8 @@ pub async fn start(context: &Arc<Context>) {
         watches.spawn(async move {
             let read = |key: KeyObject| {
                 let owner = owner_of(kind, &key.meta);
-                let packed = PackedKey::new(&owner, &key);
+                let keyring = context.caches.keyrings.get(&owner.keyring_name());
+                let packed = PackedKey::new(&owner, &key, keyring.as_ref().and_then(|file| file.keyring()));
                 (owner, packed)
             };
             let api = api(&context.client, kind, "");

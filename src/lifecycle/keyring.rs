@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,13 +22,14 @@ pub const KEYRING_PREFIX: &str = "sakey-keyring-";
 /// Far above any that a destination's mark can bring, and far enough from overflowing.
 const HIGHEST_REVISION: u64 = 1 << 62;
 
-/// A resource, by what survives a restore: not its UID.
+/// A resource, by what survives a restore: not its UID. Its clones share their text, since every queue and cache
+/// holds one for each resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Owner {
-    pub group: String,
+    pub group: Arc<str>,
     /// Empty for a cluster-scoped resource.
-    pub namespace: String,
-    pub name: String,
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
 }
 
 impl Owner {
@@ -41,7 +43,7 @@ impl Owner {
         let mut hash = Sha256::new();
         for part in [&self.group, &self.namespace, &self.name] {
             hash.update((part.len() as u64).to_be_bytes());
-            hash.update(part);
+            hash.update(part.as_bytes());
         }
         hash.finalize().into()
     }
@@ -49,7 +51,7 @@ impl Owner {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
+        match &*self.namespace {
             "" => write!(f, "{}", self.name),
             namespace => write!(f, "{namespace}/{}", self.name),
         }

@@ -167,9 +167,9 @@ impl<'a> Ledger<'a> {
 /// The resources that exist, including those that this release can't read.
 fn owners(inventory: &Inventory) -> BTreeSet<Owner> {
     let unreadable = inventory.unreadable.iter().map(|manifest| {
-        let text = |pointer| text_at(&manifest.object, pointer).unwrap_or_default().to_owned();
+        let text = |pointer| text_at(&manifest.object, pointer).unwrap_or_default();
         let group = text("/apiVersion").split('/').next().unwrap_or_default().into();
-        Owner { group, namespace: text("/metadata/namespace"), name: text("/metadata/name") }
+        Owner { group, namespace: text("/metadata/namespace").into(), name: text("/metadata/name").into() }
     });
     inventory.keys.iter().map(|key| key.owner.clone()).chain(unreadable).collect()
 }

@@ -209,7 +209,7 @@ fn target_of(key: &Key) -> Option<(TargetKind, String)> {
 /// The namespace that a keyring's resource counts as being in.
 fn home(keyring: &Keyring) -> Option<&str> {
     let of_secret = || keyring.destinations.iter().find(|note| note.address.store.is_none());
-    match keyring.owner.namespace.as_str() {
+    match &*keyring.owner.namespace {
         "" => of_secret().map(|note| note.address.scope.as_str()),
         namespace => Some(namespace),
     }

@@ -225,7 +225,8 @@ impl Pass<'_> {
     pub(super) fn remember(&mut self, written: KeyObject) {
         self.object = Arc::new(written);
         let version = self.object.meta.resource_version.as_deref();
-        let packed = Arc::new(PackedKey::new(&self.owner, &self.object));
+        let keyring = self.stored().map(|stored| &stored.keyring);
+        let packed = Arc::new(PackedKey::new(&self.owner, &self.object, keyring));
         self.context.caches.keys(self.kind).refresh(&self.owner, version, packed);
     }
 }

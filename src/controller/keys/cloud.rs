@@ -65,7 +65,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn caller(&self) -> Caller {
-        Caller { tenant: self.owner.namespace.clone(), urgent: self.cause == Cause::Urgent }
+        Caller { tenant: self.owner.namespace.to_string(), urgent: self.cause == Cause::Urgent }
     }
 
     pub(super) async fn cloud(&mut self, place: &Place) -> Result<Arc<dyn Cloud>, CloudError> {

@@ -342,7 +342,7 @@ fn a_watch_event_names_the_owner_in_either_group() {
     let legacy = reference(&Kind::LegacyKey.api_version(), Kind::LegacyKey.name(), "old", "1");
     assert_eq!(
         marked_owner(&ObjectMeta { owner_references: Some(vec![legacy]), ..meta }),
-        Some(Owner { group: CLUSTER_GROUP.into(), namespace: String::new(), name: "old".into() })
+        Some(Owner { group: CLUSTER_GROUP.into(), namespace: "".into(), name: "old".into() })
     );
 }
 
