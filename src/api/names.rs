@@ -14,7 +14,8 @@ pub(super) const POOL_PROVIDER_MEND: &str = "is not a pool provider: write it as
 
 /// The CRD has the same limit. A name from Google or from a file goes into status too.
 const LONGEST: usize = 512;
-const TOO_LONG: NameError = NameError("is too long for a name: the most is 512 characters");
+const TOO_LONG: NameError =
+    NameError("is too long for a name: the most is 512 characters, in its full form projects/…");
 
 /// A text that names nothing of the wanted kind. It reads as the rest of a sentence about a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

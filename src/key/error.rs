@@ -6,7 +6,7 @@
 pub enum Error {
     #[error("it is empty; supply a private key in PEM form")]
     Empty,
-    #[error("it is {bytes} bytes long, far more than any key; supply the PEM file alone")]
+    #[error("it is {bytes} bytes long, far more than any key; supply the PEM file alone, of at most 128 KiB")]
     Oversize { bytes: usize },
     #[error(
         "it holds no private key in PEM form; supply the whole file, with its BEGIN and END lines \

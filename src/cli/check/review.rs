@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::report::{Problem, Severity};
-use crate::api::{ConfigSpec, Invalid, KeySpec, PoolProviderName};
+use crate::api::{AccountName, ConfigSpec, Invalid, KeySpec, PoolProviderName};
 use crate::cli::inventory::{Inventory, Key};
 use crate::cli::manifests;
 use crate::cloud::google;
@@ -37,6 +37,7 @@ pub fn problems(inventory: &Inventory, is_whole: bool, trusted: bool) -> Vec<Pro
         let id = key.config();
         let mut faults =
             Vec::from_iter(key.spec.validate(key.namespace()).and_then(|()| is_workable(&key.spec)).err());
+        faults.extend(unreadable_names(&key.spec));
         match inventory.configs.get(&id) {
             Some(config) => faults.extend(against_config(key, &id, &config.spec)),
             None if is_whole => {
@@ -85,6 +86,20 @@ fn written_set(key: &Key) -> Option<String> {
     let resolved = key.live.workload_identity_pool_provider.clone();
     let is_same = |resolved: &String| !is_number && resolved.split('/').skip(2).eq(name.split('/').skip(2));
     Some(resolved.filter(is_same).unwrap_or(name))
+}
+
+/// The schema bounds a name as it is written, and the provider bounds it written in full.
+fn unreadable_names(spec: &KeySpec) -> impl Iterator<Item = Invalid> {
+    let key = &spec.for_provider;
+    let impersonate = key.workload_identity_pool_provider.as_ref().and_then(|pool| pool.impersonate.as_ref());
+    [
+        ("serviceAccount", key.service_account.as_ref()),
+        ("workloadIdentityPoolProvider.impersonate", impersonate),
+    ]
+    .into_iter()
+    .filter_map(|(field, name)| {
+        Some(Invalid::new(format!("spec.forProvider.{field}"), AccountName::parse(name?).err()?))
+    })
 }
 
 fn is_workable(spec: &KeySpec) -> Result<(), Invalid> {

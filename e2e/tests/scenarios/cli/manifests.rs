@@ -227,11 +227,13 @@ async fn check_and_the_api_server_agree_on_good_and_bad_manifests() {
 async fn what_only_the_provider_would_refuse_is_found_too() {
     let elsewhere = json!({"serviceAccount": "app@elsewhere.iam.gserviceaccount.com"});
     let publishing = |to: Value| json!({"publishTo": [merged(json!({"store": "here", "name": "a"}), to)]});
+    let longest = format!("{:a>512}", "@elsewhere.iam.gserviceaccount.com");
     let rows = [
         (json!({}), ""),
         (publishing(json!({"scope": "apps"})), ""),
         (json!({"forProvider": {"rotation": {"every": "0s"}}}), "is too short"),
         (json!({"forProvider": {"rotation": {"every": "1h"}}}), "keys at once"),
+        (json!({"forProvider": {"serviceAccount": longest}}), "too long for a name"),
         (json!({"managementPolicies": ["*", "Observe"]}), "managementPolicies"),
         (
             json!({"forProvider": {"passwordSecretRef": {"namespace": "b", "name": "a", "key": "a"}}}),
