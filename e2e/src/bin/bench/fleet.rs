@@ -37,12 +37,12 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     for (index, what) in ["Time", "CPU"].into_iter().enumerate() {
         // The first step also warms everything up, so the second may be the stricter base.
         let (first, last) = (costs[0][index].min(costs[1][index]), costs[STEPS.len() - 1][index]);
-        let row =
-            table.row(format!("{what} a key, in the last step to {all} keys"), Figure::once(last, "ms"));
-        row.beside(&format!("in the first or second {burst}, whichever is less"), Figure::once(first, "ms"))
-            .at_most("20% more", first * 1.2);
+        let row = table.row(format!("{what} a key, on the way to {all} keys"), Figure::once(last, "ms"));
+        row.beside(&format!("in the better of the first two bursts of {burst}"), Figure::once(first, "ms"))
+            .at_most("≤ 20% more", first * 1.2);
     }
 
+    eprintln!("Watching memory for three polls, then restarting.");
     let mut resident = Vec::new();
     for _ in 0..3 {
         sleep(POLL).await;
@@ -50,9 +50,9 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
         resident.push(run.usage().resident_mib);
     }
     let row = table.row(format!("Memory at {all} keys"), Figure::of(resident.clone(), "MiB"));
-    row.beside("its peak", Figure::once(run.usage().peak_mib, "MiB")).never_above("150 MiB", 150.0);
+    row.beside("its peak", Figure::once(run.usage().peak_mib, "MiB")).never_above("≤ 150 MiB", 150.0);
     let growth = Figure::once(resident[2] - resident[0], "MiB");
-    table.row("Its growth over two more polls", growth).at_most("flat: 1%", resident[0] / 100.0);
+    table.row("Its growth over two more polls", growth).at_most("≤ 1% of it", resident[0] / 100.0);
 
     restart(rig, options.rounds, at.keys, table).await;
     run.end().await;
@@ -85,10 +85,10 @@ async fn restart(rig: &Rig, rounds: usize, keys: usize, table: &mut Table) {
     let listing = |index: usize| Figure::of(listings.iter().map(|times| times[index]), "s");
     let row = table.row(format!("Restart with {} keys: until ready", grouped(keys)), Figure::of(starts, "s"));
     row.beside("listing the resources", listing(0)).beside("with their keyrings and Secrets", listing(1));
-    row.at_most("twice listing the resources", 2.0 * listing(0).median);
-    table.row("After it: writes", Figure::once(writes as f64, "")).never_above("none", 0.0);
+    row.at_most("≤ twice listing the resources", 2.0 * listing(0).median);
+    table.row("After that restart: writes", Figure::once(writes as f64, "")).never_above("none", 0.0);
     let resident = Usage::of(&world.provider.process()).resident_mib;
-    table.row("After it: memory", Figure::once(resident, "MiB")).never_above("150 MiB", 150.0);
+    table.row("After that restart: memory", Figure::once(resident, "MiB")).never_above("≤ 150 MiB", 150.0);
 
     // Every poll and every test of permissions is due at a start, so no minute is busier.
     world.provider.kill();

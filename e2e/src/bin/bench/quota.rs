@@ -42,7 +42,7 @@ pub async fn run(rig: &Rig, keys: usize, table: &mut Table) {
         format!("{} keys at once, 600 writes a minute: quota used", grouped(keys)),
         Figure::once(used, "%"),
     );
-    row.beside("the burst", Figure::once(burst.as_secs_f64(), "s")).at_least("95%", 95.0);
+    row.beside("the burst", Figure::once(burst.as_secs_f64(), "s")).at_least("≥ 95%", 95.0);
     table.row("In that burst: 429s", Figure::once(throttled, "")).never_above("none", 0.0);
     let works = [
         "a deleted Secret is back",
@@ -53,7 +53,7 @@ pub async fn run(rig: &Rig, keys: usize, table: &mut Table) {
         let waited = Figure::of(waits.iter().map(|wait| wait[index].as_secs_f64() * 1000.0), "ms");
         table
             .row(format!("In that burst: {work}"), waited)
-            .never_above("1% of the burst", burst.as_secs_f64() * 10.0);
+            .never_above("≤ 1% of the burst", burst.as_secs_f64() * 10.0);
     }
 }
 

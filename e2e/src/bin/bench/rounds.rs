@@ -122,7 +122,7 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     let least = Figure::of(floors.iter().map(|it| (it.generating + it.writing).as_secs_f64()), "s");
     let (row, _) =
         results.compare(table, &format!("{many} at once, no quota"), "s", |it| vec![it.burst_seconds]);
-    row.beside("the floor", least.clone()).at_most("1.25 times the floor", 1.25 * least.median);
+    row.beside("the floor", least.clone()).at_most("≤ 1.25 times the floor", 1.25 * least.median);
     results.compare(table, "In that burst: keys left waiting for a person", "", |it| vec![it.stuck as f64]);
     let each = |cpu: Duration| cpu.as_secs_f64() * 1000.0 / keys as f64;
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u32;
@@ -132,21 +132,24 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     let work = "In that burst: the control plane's CPU a key";
     let (row, _) = results.compare(table, work, "ms", |round| vec![each(round.burst_cpu[1])]);
     row.beside("eight writes alone", Figure::of(floors.iter().map(|it| each(it.control_plane_cpu)), "ms"));
-    results.compare(table, "Memory, idle", "MiB", |round| vec![round.idle_mib]).0.never_above("20 MiB", 20.0);
+    results
+        .compare(table, "Memory, idle", "MiB", |round| vec![round.idle_mib])
+        .0
+        .never_above("≤ 20 MiB", 20.0);
     let (row, best) =
         results.compare(table, &format!("Memory at {many}"), "MiB", |round| vec![round.burst_mib]);
-    row.at_most("1/4 of the peer's", best.map(|best| best / 4.0));
+    row.at_most("≤ 1/4 of the peer's", best.map(|best| best / 4.0));
     let (row, best) =
         results.compare(table, &format!("Settled at {many}: CPU a minute"), "ms", |it| vec![it.cpu_ms]);
-    row.at_most("1/5 of the peer's", best.map(|best| best / 5.0));
+    row.at_most("≤ 1/5 of the peer's", best.map(|best| best / 5.0));
     let writes = |round: &Round| vec![round.traffic.writes as f64];
     results.compare(table, "Settled: API server writes a minute", "", writes).0.never_above("none", 0.0);
     let ours = || results.0[&Contender::Ours].iter();
     let reads = Figure::of(ours().map(|round| round.traffic.reads as f64), "");
-    table.row("Settled: API server reads a poll", reads).never_above("1, of the credentials", 1.0);
+    table.row("Settled: API server reads a poll", reads).never_above("≤ 1, of the credentials", 1.0);
     let lists =
         Figure::of(ours().map(|round| round.lists as f64 / (1 + 2 * LONE_KEYS + STOCK + keys) as f64), "");
-    table.row("Settled: lists of an account a poll", lists).at_most("1", 1.0);
+    table.row("Settled: lists of an account a poll", lists).at_most("≤ 1", 1.0);
 
     for (contender, rounds) in results.0.iter().filter(|(contender, _)| **contender != Contender::Ours) {
         let median = |pick: fn(&Round) -> f64| Figure::of(rounds.iter().map(pick), "").median;
@@ -176,6 +179,6 @@ pub async fn beside_unrelated_secrets(rig: &Rig, options: &Options, table: &mut 
     rig.create_all(&path, (0..UNRELATED_SECRETS).map(|number| secret(number).to_string())).await;
     let row = table
         .row(format!("Memory beside {} unrelated Secrets", grouped(UNRELATED_SECRETS)), idle_mib().await);
-    row.beside("without them", without.clone()).at_most("2 MiB more", without.median + 2.0);
+    row.beside("without them", without.clone()).at_most("≤ 2 MiB more", without.median + 2.0);
     rig.wipe().await;
 }

@@ -59,7 +59,7 @@ impl Row {
         self
     }
 
-    /// The median must not exceed `limit`.
+    /// The median must not exceed `limit`, which `target` puts in words.
     pub fn at_most(&mut self, target: &str, limit: impl Into<Option<f64>>) {
         (self.target, self.met) = (target.into(), limit.into().map(|limit| self.ours.median <= limit));
     }
