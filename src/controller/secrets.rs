@@ -8,7 +8,7 @@ use kube::Api;
 use super::context::Context;
 use super::ids::Asker;
 use super::runtime::kubernetes::call;
-use super::runtime::recall::{Fetched, Freshness, Recall};
+use super::runtime::recall::{Fetched, Freshness, OldestAnswer, Recall};
 use crate::api::SecretKeyRef;
 use crate::key::SecretBytes;
 use crate::lifecycle::{Entries, KEYRING_PREFIX, KEYRING_TYPE};
@@ -34,6 +34,8 @@ pub struct SecretReader<'a> {
     pub context: &'a Context,
     pub asker: &'a Asker,
     pub freshness: Freshness,
+    /// Given by a pass whose next poll must read these Secrets again.
+    pub oldest: Option<&'a OldestAnswer>,
 }
 
 impl SecretReader<'_> {
@@ -83,10 +85,12 @@ impl SecretReader<'_> {
         name: &str,
     ) -> Result<Fetched<Result<Arc<Referenced>, String>>, String> {
         let (question, fetch) = ([namespace.into(), name.into()], self.fetch(namespace, name));
-        self.context
-            .secrets
-            .get(&question, self.asker, self.freshness, fetch, |other| self.context.wake(other))
-            .await
+        let wake = |other: &Asker| self.context.wake(other);
+        let fetched = self.context.secrets.get(&question, self.asker, self.freshness, fetch, wake).await?;
+        if let Some(oldest) = self.oldest {
+            oldest.note(fetched.started);
+        }
+        Ok(fetched)
     }
 
     async fn fetch(&self, namespace: &str, name: &str) -> Result<Result<Arc<Referenced>, String>, String> {

@@ -149,6 +149,10 @@ impl Shared {
                 &format!(r#"admission webhook "policy.example.org" denied the request: not allowed: {echo}"#),
             )),
             Mishap::HoldRequest if rule.ended().await == Phase::Lifted => forward.await,
+            Mishap::Delay(delay) => {
+                tokio::time::sleep(delay).await;
+                forward.await
+            }
             _ => None,
         }
     }

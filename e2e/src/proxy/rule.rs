@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
@@ -108,6 +108,8 @@ pub enum Mishap {
     HoldRequest,
     /// The request lands; its reply waits until the fault is lifted.
     HoldReply,
+    /// The request lands after this long.
+    Delay(Duration),
 }
 
 #[derive(Clone, Copy, PartialEq)]

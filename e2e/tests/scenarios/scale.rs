@@ -68,6 +68,8 @@ async fn a_settled_poll_writes_nothing_lists_each_account_once_and_reads_only_th
                 .await,
         )
         .await;
+    // A slow read makes the config's polls and its users' drift apart. They must still share it.
+    world.proxy.inject(Match::any().path("/secrets/gcp"), Mishap::Delay(Duration::from_millis(150)));
     world.provider.restart().await;
     let secrets_read = async || tally(&world.proxy.requests(&Match::method(Verb::GET)), "-team/secrets/");
     let passes = async || world.provider.metric("controller_runtime_reconcile_total", &[]).await;
@@ -81,9 +83,8 @@ async fn a_settled_poll_writes_nothing_lists_each_account_once_and_reads_only_th
     assert!(lists <= 3 * polls, "{lists} lists in {polls} polls");
     assert_eq!(secrets_read().await, read);
     assert_eq!(tally(&requests, "/secrets/gcp"), requests.len(), "it asked for more than the credentials");
-    // A config's poll and its users' can drift apart, and then cost one read more.
     assert!(
-        requests.len() <= polls + 1 && !requests.iter().any(Request::is_write),
+        requests.len() <= polls && !requests.iter().any(Request::is_write),
         "{} in {polls} polls",
         requests.len()
     );

@@ -18,7 +18,7 @@ use super::pacing::Again;
 use super::permissions;
 use super::runtime::kubernetes::{ApiError, api, call, patch_metadata, replace_status, with_finalizer};
 use super::runtime::queue::Cause;
-use super::runtime::recall::Freshness;
+use super::runtime::recall::{Freshness, OldestAnswer};
 use super::secrets::SecretReader;
 use crate::api::Kind;
 use crate::crossplane::conditions::{Conditions, TERMINATING};
@@ -33,10 +33,11 @@ pub async fn reconcile(context: Arc<Context>, id: ConfigId, cause: Cause) -> Aga
     let poll = context.settings.poll;
     let span = tracing::info_span!("pass", config = %id);
     let mut pass = Pass { context: &context, id: &id, object };
-    match pass.run(cause).instrument(span).await {
+    let oldest = OldestAnswer::default();
+    match pass.run(cause, &oldest).instrument(span).await {
         Ok(true) => {
             context.config_pacing.reset(&id);
-            Some((poll, Cause::Routine))
+            Some((oldest.expires_in(poll), Cause::Routine))
         }
         outcome => {
             if let Err(ApiError::Failed(why)) = outcome {
@@ -55,7 +56,7 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     /// Returns whether the config works.
-    async fn run(&mut self, cause: Cause) -> Result<bool, ApiError> {
+    async fn run(&mut self, cause: Cause, oldest: &OldestAnswer) -> Result<bool, ApiError> {
         let (context, id) = (self.context, self.id);
         let mut users = context.caches.users(id);
         let deleted = self.object.meta.deletion_timestamp.is_some();
@@ -67,7 +68,8 @@ impl Pass<'_> {
             self.set_finalizer(true).await?;
         }
         let asker = Asker::Config(id.clone());
-        let secrets = SecretReader { context, asker: &asker, freshness: self.freshness(cause) };
+        let secrets =
+            SecretReader { context, asker: &asker, freshness: self.freshness(cause), oldest: Some(oldest) };
         self.hold_secrets(!users.is_empty(), secrets).await?;
         if deleted && users.is_empty() {
             return self.set_finalizer(false).await.map(|()| true);
@@ -106,13 +108,11 @@ impl Pass<'_> {
         Ok(session.is_ok())
     }
 
-    /// The poll itself reads the credentials, and wakes the users if they have changed. It spares the read if one
-    /// of them has only just made it.
+    /// The poll itself reads the credentials, and wakes the users if they have changed. It is due when the last
+    /// read expires, so it shares that read with them however late it runs.
     fn freshness(&self, cause: Cause) -> Freshness {
-        let poll = self.context.settings.poll;
         let look_again = cause == Cause::Edit || self.context.config_pacing.is_failing(self.id);
-        let max_age = if cause == Cause::Routine { poll / 10 } else { poll };
-        Freshness { max_age, not_before: look_again.then(Timestamp::now) }
+        Freshness { max_age: self.context.settings.poll, not_before: look_again.then(Timestamp::now) }
     }
 
     /// The cache may not have a resource yet that another replica has given a key, and letting go is for good.

@@ -144,8 +144,12 @@ impl Pass<'_> {
                 "{field} names the connection Secret, which the provider writes: use another Secret"
             ));
         }
-        let reader =
-            SecretReader { context: self.context, asker: &self.asker, freshness: self.spec_freshness() };
+        let reader = SecretReader {
+            context: self.context,
+            asker: &self.asker,
+            freshness: self.spec_freshness(),
+            oldest: None,
+        };
         let fetched = reader.read_dated(field, to, own).await?;
         self.note_answer(fetched.started);
         Ok(fetched.answer)
@@ -155,8 +159,12 @@ impl Pass<'_> {
         if let Some(known) = self.connections.get(config) {
             return known.clone();
         }
-        let secrets =
-            SecretReader { context: self.context, asker: &self.asker, freshness: self.shared_freshness() };
+        let secrets = SecretReader {
+            context: self.context,
+            asker: &self.asker,
+            freshness: self.shared_freshness(),
+            oldest: None,
+        };
         let id = ConfigId::seen_from(&self.owner, config);
         let connection = Connection::open(secrets, &id, self.read_at.is_some()).await.map(Arc::new);
         self.connections.insert(config.clone(), connection.clone());

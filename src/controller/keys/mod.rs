@@ -15,7 +15,7 @@ mod status;
 mod view;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -33,8 +33,8 @@ use super::ids::{Asker, KeyObject, key_kind};
 use super::keyrings::KeyringFile;
 use super::pacing::Again;
 use super::runtime::kubernetes::ApiError;
-use super::runtime::lock;
 use super::runtime::queue::Cause;
+use super::runtime::recall::OldestAnswer;
 use crate::api::Kind;
 use crate::crossplane;
 use crate::lifecycle::{Activity, Address, ConfigRef, Outlook, Owner, Problem, Seen, Step, Stored, decide};
@@ -69,7 +69,7 @@ pub async fn reconcile(context: Arc<Context>, owner: Owner, cause: Cause) -> Aga
         predecessors: HashMap::new(),
         adopting: None,
         conflicts: Vec::new(),
-        oldest_recalled: Mutex::new(None),
+        oldest_recalled: OldestAnswer::default(),
     };
     if pass.edited_at.is_some() {
         context.key_pacing.reset(&pass.owner);
@@ -101,7 +101,7 @@ struct Pass<'a> {
     /// The destinations whose writes met a conflict, once for each time.
     conflicts: Vec<Address>,
     /// When the oldest listing or input that the pass took from memory was fetched.
-    oldest_recalled: Mutex<Option<Timestamp>>,
+    oldest_recalled: OldestAnswer,
 }
 
 /// Why a pass cannot go on as it was.
@@ -181,8 +181,7 @@ impl Pass<'_> {
 
     fn note_answer(&self, fetched: Timestamp) {
         if fetched < self.seen.started {
-            let mut oldest = lock(&self.oldest_recalled);
-            *oldest = Some(oldest.map_or(fetched, |oldest| oldest.min(fetched)));
+            self.oldest_recalled.note(fetched);
         }
     }
 

@@ -209,6 +209,7 @@ impl Pass<'_> {
                     context: self.context,
                     asker: &self.asker,
                     freshness: self.shared_freshness(),
+                    oldest: None,
                 },
                 name,
             )

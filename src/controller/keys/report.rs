@@ -13,7 +13,6 @@ use crate::api::KeyStatus;
 use crate::controller::ids::config_ref;
 use crate::controller::pacing::Again;
 use crate::controller::runtime::kubernetes::{api, call, replace_status};
-use crate::controller::runtime::lock;
 use crate::controller::runtime::queue::Cause;
 use crate::crossplane::conditions::{self, Conditions, READY, SYNCED, UP_TO_DATE};
 use crate::crossplane::{EXTERNAL_NAME, RECONCILE_REQUESTED_AT, annotation, bounded, usage};
@@ -238,10 +237,7 @@ impl Pass<'_> {
     fn next_pass(&self, problems: &[Problem]) -> (Duration, Cause) {
         if problems.is_empty() {
             self.context.key_pacing.reset(&self.owner);
-            // Counting from now would let an answer that was already old grow to twice the poll.
-            let recalled = lock(&self.oldest_recalled).map(|at| Timestamp::now().duration_since(at));
-            let age = recalled.and_then(|age| age.try_into().ok()).unwrap_or_default();
-            return (self.poll.saturating_sub(age), Cause::Routine);
+            return (self.oldest_recalled.expires_in(self.poll), Cause::Routine);
         }
         let slow = problems.iter().all(|problem| problem.slow);
         let delay = self.context.key_pacing.back_off(&self.owner, slow);

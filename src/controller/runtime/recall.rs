@@ -43,6 +43,23 @@ impl Freshness {
     }
 }
 
+/// When the oldest answer that a pass went by was fetched.
+#[derive(Default)]
+pub struct OldestAnswer(Mutex<Option<Timestamp>>);
+
+impl OldestAnswer {
+    pub fn note(&self, fetched: Timestamp) {
+        let mut oldest = lock(&self.0);
+        *oldest = Some(oldest.map_or(fetched, |oldest| oldest.min(fetched)));
+    }
+
+    /// How long until it is a poll old. Counting from now would let it grow to twice the poll.
+    pub fn expires_in(&self, poll: Duration) -> Duration {
+        let age = lock(&self.0).and_then(|at| Timestamp::now().duration_since(at).try_into().ok());
+        poll.saturating_sub(age.unwrap_or_default())
+    }
+}
+
 impl<Question, Answer, Asker> Default for Recall<Question, Answer, Asker> {
     fn default() -> Self {
         Self { entries: Mutex::default() }
@@ -105,6 +122,17 @@ impl<Question: Clone + Eq + Hash, Answer: Clone + PartialEq, Asker: Clone + Eq +
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_next_poll_is_due_when_the_oldest_answer_expires() {
+        let (oldest, hour) = (OldestAnswer::default(), Duration::from_secs(3600));
+        assert_eq!(oldest.expires_in(hour), hour);
+        for age in [hour / 4, hour / 2, hour / 6] {
+            oldest.note(Timestamp::now() - age);
+        }
+        assert!((hour / 3..=hour / 2).contains(&oldest.expires_in(hour)));
+        assert_eq!(oldest.expires_in(hour / 4), Duration::ZERO);
+    }
 
     #[tokio::test]
     async fn an_answer_is_shared_until_someone_needs_a_newer_one_and_then_the_others_hear_of_it() {
