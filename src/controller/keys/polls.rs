@@ -34,8 +34,14 @@ struct Calendar {
     /// Until when each target counts as polled.
     targets: HashMap<u64, Instant>,
     /// The turns that are yet to be taken.
-    turns: HashMap<u64, Instant>,
+    turns: HashMap<u64, Turn>,
     next_turn: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct Turn {
+    at: Instant,
+    replaces_a_missed_one: bool,
 }
 
 impl Polls {
@@ -78,15 +84,20 @@ impl Polls {
 impl Calendar {
     fn take_turn(&mut self, target: u64, spacing: Duration) -> Result<(), Duration> {
         let now = Instant::now();
-        let turn = *self.turns.entry(target).or_insert_with(|| {
-            let turn = self.next_turn.map_or(now, |next| next.max(now));
-            self.next_turn = Some(turn + spacing);
-            turn
-        });
-        if turn > now + BURST {
-            return Err(turn - now - BURST);
+        let turn = match self.turns.remove(&target) {
+            Some(turn) if turn.at >= now || turn.replaces_a_missed_one => turn,
+            // Turns that pass while the queue is busy, as it is after a start, would all be taken at once. So
+            // each is replaced by a new one: only once, so that a queue that stays busy starves no poll.
+            missed => {
+                let at = self.next_turn.map_or(now, |next| next.max(now));
+                self.next_turn = Some(at + spacing);
+                Turn { at, replaces_a_missed_one: missed.is_some() }
+            }
+        };
+        if turn.at > now + BURST {
+            self.turns.insert(target, turn);
+            return Err(turn.at - now - BURST);
         }
-        self.turns.remove(&target);
         Ok(())
     }
 }
@@ -103,5 +114,18 @@ mod tests {
         tokio::time::advance(spacing).await;
         let turns = [3, 2, 2].map(|target| calendar.take_turn(target, spacing));
         assert_eq!(turns, [Err(spacing), Ok(()), Err(spacing * 2)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn missed_turns_are_spread_out_again_but_only_once() {
+        let (mut calendar, spacing) = (Calendar::default(), BURST);
+        let mut ask = |targets: std::ops::Range<u64>| {
+            targets.filter(|target| calendar.take_turn(*target, spacing).is_ok()).collect::<Vec<_>>()
+        };
+        assert_eq!(ask(0..10), [0, 1]);
+        tokio::time::advance(spacing * 20).await;
+        assert_eq!(ask(2..10), [2, 3]);
+        tokio::time::advance(spacing * 20).await;
+        assert_eq!(ask(4..10), [4, 5, 6, 7, 8, 9]);
     }
 }
