@@ -55,6 +55,7 @@ pub async fn run(rig: &Rig, options: &Options, table: &mut Table) {
     table.row("Its growth over two more polls", growth).at_most("≤ 1% of it", resident[0] / 100.0);
 
     restart(rig, options.rounds, at.keys, table).await;
+    busiest_minute(rig, at.keys, table).await;
     run.end().await;
 }
 
@@ -89,16 +90,29 @@ async fn restart(rig: &Rig, rounds: usize, keys: usize, table: &mut Table) {
     table.row("After that restart: writes", Figure::once(writes as f64, "")).never_above("none", 0.0);
     let resident = Usage::of(&world.provider.process()).resident_mib;
     table.row("After that restart: memory", Figure::once(resident, "MiB")).never_above("≤ 150 MiB", 150.0);
+}
 
-    // Every poll and every test of permissions is due at a start, so no minute is busier.
+/// Every poll and every test of permissions is due at a start, so this follows one for a poll's worth of lists.
+async fn busiest_minute(rig: &Rig, keys: usize, table: &mut Table) {
+    const MINUTE: usize = 60;
+    let world = &rig.world;
     world.provider.kill();
     rig.set_quota(true).await;
-    let reads = || count(&[Method::GetAccount, Method::Get, Method::List, Method::TestPermissions]);
-    let before = reads();
-    world.provider.start().await;
-    sleep(POLL).await;
-    let share = Figure::once(100.0 * (reads() - before) as f64 / f64::from(Quota::default().reads), "%");
-    table.row("Read quota used in the minute after a restart", share).never_above("under half", 50.0);
+    let calls = [Method::GetAccount, Method::Get, Method::List, Method::TestPermissions];
+    let reads = || calls.iter().map(|call| world.google.count(*call)).sum::<usize>();
+    let lists = world.google.count(Method::List);
+    world.provider.spawn();
+
+    let (mut totals, mut seconds) = (Vec::new(), tokio::time::interval(Duration::from_secs(1)));
+    while totals.len() <= MINUTE || world.google.count(Method::List) < lists + keys {
+        assert_eq!(world.provider.crashed(), None, "the provider ended");
+        assert!(totals.len() < 2 * MINUTE + keys / 10, "the first poll doesn't end");
+        seconds.tick().await;
+        totals.push(reads());
+    }
+    let most = totals.windows(MINUTE + 1).map(|minute| minute[MINUTE] - minute[0]).max().expect("a minute");
+    let share = Figure::once(100.0 * most as f64 / f64::from(Quota::default().reads), "%");
+    table.row("Read quota used in the busiest minute after a restart", share).never_above("under half", 50.0);
     rig.set_quota(false).await;
 }
 
