@@ -52,7 +52,7 @@ impl Tenant {
     /// The tenant, the application and the config of `examples/entra/`, in a world that has a whole cluster.
     pub async fn of_examples(world: &World) -> Tenant {
         let tenant = Tenant::with(world, Emulator::start_as(EXAMPLE_TENANT).await, "entra").await;
-        tenant.add_application_as("reports", EXAMPLE_APPLICATION);
+        tenant.add_application_as("mailer", EXAMPLE_APPLICATION);
         tenant.add_owner(EXAMPLE_APPLICATION, &tenant.provider.client_id);
         let config = Example::read("entra/provider-config.yaml").documents.remove(0);
         world

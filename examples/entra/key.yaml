@@ -2,7 +2,7 @@
 apiVersion: sakey.m.crossplane.io/v1alpha1
 kind: ServiceAccountKey
 metadata:
-  name: reports
+  name: mailer
   namespace: team-a
 spec:
   forProvider:
@@ -16,4 +16,4 @@ spec:
       consumers: {pods: Restart}
   providerConfigRef: {kind: ClusterProviderConfig, name: entra}
   writeConnectionSecretToRef:
-    name: reports-key
+    name: mailer-key

@@ -3,20 +3,20 @@
 apiVersion: cloudplatform.gcp.m.upbound.io/v1beta1
 kind: ServiceAccount
 metadata:
-  name: reports
+  name: invoices
   namespace: team-a
 spec:
   forProvider:
-    displayName: Reports
+    displayName: Invoices
 ---
 apiVersion: sakey.m.crossplane.io/v1alpha1
 kind: ServiceAccountKey
 metadata:
-  name: reports
+  name: invoices
   namespace: team-a
 spec:
   forProvider:
     serviceAccountRef:
-      name: reports
+      name: invoices
   writeConnectionSecretToRef:
-    name: reports-key
+    name: invoices-key

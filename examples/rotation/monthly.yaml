@@ -3,14 +3,14 @@
 apiVersion: sakey.m.crossplane.io/v1alpha1
 kind: ServiceAccountKey
 metadata:
-  name: reports
+  name: ledger
   namespace: team-a
 spec:
   forProvider:
-    serviceAccount: reports@demo-project.iam.gserviceaccount.com
+    serviceAccount: ledger@demo-project.iam.gserviceaccount.com
     rotation:
       every: 30d
       overlap: 2d
       keepDisabled: 7d
   writeConnectionSecretToRef:
-    name: reports-key
+    name: ledger-key

@@ -2,32 +2,32 @@
 apiVersion: sakey.m.crossplane.io/v1alpha1
 kind: ServiceAccountKey
 metadata:
-  name: reports
+  name: orders
   namespace: team-a
 spec:
   forProvider:
-    serviceAccount: reports@demo-project.iam.gserviceaccount.com
+    serviceAccount: orders@demo-project.iam.gserviceaccount.com
     rotation: {every: 30d}
   providerConfigRef: {kind: ClusterProviderConfig, name: stores}
   publishTo:
   - store: here
     scope: team-a-ci
-    name: reports-key
+    name: orders-key
   - store: edge
-    name: reports-key
+    name: orders-key
     secretTemplate:
       type: Opaque
-      labels: {app: reports}
+      labels: {app: orders}
       entries:
       - {name: key.json, from: privateKey}
   - store: gke
-    name: reports-pull
+    name: orders-pull
     secretTemplate:
       type: kubernetes.io/dockerconfigjson
       entries:
       - name: .dockerconfigjson
         dockerConfigJson: {registries: [europe-docker.pkg.dev]}
-  # vault kv get -mount=secret -field=privateKey team-a/reports
+  # vault kv get -mount=secret -field=privateKey team-a/orders
   - store: vault
     scope: team-a
-    name: reports
+    name: orders

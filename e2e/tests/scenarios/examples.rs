@@ -1,7 +1,7 @@
 //! Every file under `examples/` is applied, and every ServiceAccountKey in one must become Ready.
 //!
 //! A new example needs nothing here: the namespaces, accounts and credentials that it names are created
-//! for it. One that needs more goes in  [`ELSEWHERE`].
+//! for it. One that needs more goes in [`ELSEWHERE`].
 
 use e2e::examples;
 use e2e::prelude::*;

@@ -2,7 +2,6 @@
 
 mod edits;
 mod life;
-
 mod revocation;
 mod schedules;
 

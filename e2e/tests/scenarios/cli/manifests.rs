@@ -122,11 +122,10 @@ async fn input_that_cannot_be_checked_ends_the_run_with_the_cause() {
     }
 }
 
+/// Checked together, so that no two name the same resource or Secret: people apply several to one cluster.
 #[tokio::test]
 async fn every_example_passes() {
-    for path in
-        ["examples/federation", "examples/stores", "examples/key.yaml", "examples/provider-config.yaml"]
-    {
+    for path in ["examples", "examples/federation", "examples/stores", "examples/key.yaml"] {
         let text = printed(sakey(&["check", "-f", in_repository(path).to_str().unwrap()], "").await, 0);
         assert_has(&text, "no problems");
     }

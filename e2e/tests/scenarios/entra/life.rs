@@ -10,7 +10,7 @@ async fn the_example_under_entra_becomes_ready() {
     let world = World::builder().whole_cluster().start().await;
     let tenant = Tenant::of_examples(&world).await;
     world.ready(&Example::read("entra/key.yaml").apply(&world).await[0]).await;
-    assert_eq!(tenant.log_in_with(&world.secret("reports-key").await), Ok(()));
+    assert_eq!(tenant.log_in_with(&world.secret("mailer-key").await), Ok(()));
 }
 
 #[tokio::test]

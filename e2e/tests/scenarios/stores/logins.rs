@@ -173,11 +173,11 @@ async fn the_example_publishes_to_all_four_stores() {
     let key = Example::read("stores/key.yaml").apply(&world).await.remove(0);
     world.ready(&key).await;
 
-    let pull = edge.get(&Ref::secret("apps", "reports-pull")).await.json(".dockerconfigjson");
-    let in_vault = vault.read("secret/data/team-a/reports").await.unwrap();
+    let pull = edge.get(&Ref::secret("apps", "orders-pull")).await.json(".dockerconfigjson");
+    let in_vault = vault.read("secret/data/team-a/orders").await.unwrap();
     for file in [
-        world.get(&Ref::secret("team-a-ci", "reports-key")).await.text("privateKey").as_str(),
-        edge.get(&Ref::secret("apps", "reports-key")).await.text("key.json").as_str(),
+        world.get(&Ref::secret("team-a-ci", "orders-key")).await.text("privateKey").as_str(),
+        edge.get(&Ref::secret("apps", "orders-key")).await.text("key.json").as_str(),
         pull["auths"]["europe-docker.pkg.dev"]["password"].as_str().unwrap(),
         in_vault["data"]["privateKey"].as_str().unwrap(),
     ] {
