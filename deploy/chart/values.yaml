@@ -1,4 +1,4 @@
-# Where the packages were pushed, like registry.example.org/platform. A chart from `make dist` has its own.
+# Where the packages were pushed, like registry.example.org/platform. `make dist REGISTRY=…` fills it in.
 registry: ""
 # The default is the chart's appVersion.
 tag: ""

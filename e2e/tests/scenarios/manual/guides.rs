@@ -60,6 +60,7 @@ async fn outside_gke_the_provider_ends_up_rotating_its_own_key_and_uninstalling_
         .unwrap();
     std::fs::set_permissions(folder.join("gcloud"), PermissionsExt::from_mode(0o755)).unwrap();
     symlink(in_repository("examples"), folder.join("examples")).unwrap();
+    symlink(built("provider-sakey"), folder.join("kubectl-sakey")).unwrap();
 
     // The world has that namespace already. Its config keeps the emulator's endpoints through the guide's apply.
     let script = ["1. Prepare", "Anywhere else", "5. Make a key"]
@@ -77,7 +78,9 @@ async fn outside_gke_the_provider_ends_up_rotating_its_own_key_and_uninstalling_
 
     let keys = || [&admin, &billing].map(|account| world.google.key_ids(account));
     let before = keys();
-    follow(&world, &folder, "docs/upgrade.md", "Remove everything but the keys").await;
+    let shown = follow(&world, &folder, "docs/upgrade.md", "Remove everything but the keys").await;
+    assert_eq!(shown.lines().filter(|line| line.ends_with(" Active")).count(), 2, "{shown}");
+    assert!(world.kube.find(&world.config()).await.is_none());
     assert!(world.keyrings().await.is_empty() && keys() == before && before.iter().all(|ids| ids.len() == 1));
     let secret = world.secret("billing-key").await;
     assert_eq!(secret["metadata"]["ownerReferences"], Value::Null);
