@@ -92,6 +92,28 @@ async fn a_release_is_pushed_signed_and_verified_and_makes_a_key_outside_the_che
     the_chart_and_the_archive_make_a_key(&place, &unpacked.join(name)).await;
 }
 
+#[tokio::test]
+async fn a_mistake_in_a_releases_variables_shows_before_anything_is_built() {
+    let check = async |changed: &[(&str, &str)]| {
+        let mut check = command(in_repository("package/check-release.sh"));
+        check.arg("1.2.3").env("TAG", "v1.2.3").env("MAINTAINER", MAINTAINER);
+        check.env("REGISTRY", "registry.example.org/platform").env("REGISTRY_HOST", "registry.example.org");
+        check.envs(changed.iter().copied());
+        run(check, b"").await
+    };
+    check(&[]).await.success();
+    for (name, value, cause) in [
+        ("REGISTRY", "registry.example.org/Platform", "lower case"),
+        ("REGISTRY", "registry.example.org/platform/", "no final slash"),
+        ("REGISTRY_HOST", "", "Set REGISTRY_HOST"),
+        ("MAINTAINER", "", "Set MAINTAINER"),
+        ("TAG", "1.2.3", "Make them agree"),
+    ] {
+        let refusal = check(&[(name, value)]).await.failure();
+        assert!(refusal.contains(cause), "{name}={value}: {refusal}");
+    }
+}
+
 fn the_sbom_is_valid_and_lists_what_is_shipped(file: &Path) {
     build_step(command(installed("spdx", "pyspdxtools")).arg("--infile").arg(file));
     let sbom: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
