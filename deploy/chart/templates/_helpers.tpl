@@ -15,6 +15,11 @@ helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end }}
 
+{{/* The CRDs outlive the release, so they record where its keyrings are. */}}
+{{- define "sakey.keyringNamespaceAnnotation" -}}
+sakey.crossplane.io/keyring-namespace
+{{- end }}
+
 {{/* Takes the context and a package's name. */}}
 {{- define "sakey.image" -}}
 {{- $root := first . }}

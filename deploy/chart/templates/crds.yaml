@@ -2,7 +2,8 @@
 {{- if and .Values.crds (not .Values.crossplane.enabled) }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
-{{- $_ := set $crd.metadata "annotations" (include "sakey.keep" $ | fromYaml) }}
+{{- $annotations := set (include "sakey.keep" $ | fromYaml) (include "sakey.keyringNamespaceAnnotation" $) $.Release.Namespace }}
+{{- $_ := set $crd.metadata "annotations" $annotations }}
 ---
 {{ toYaml $crd }}
 {{- end }}

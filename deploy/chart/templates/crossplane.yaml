@@ -3,14 +3,6 @@ Deleting a Provider deletes its CRDs, and so every ServiceAccountKey. Deleting a
 call it. So uninstalling the chart leaves these, and Crossplane goes on running them.
 */}}
 {{- if .Values.crossplane.enabled }}
-{{- /* `helm template` sees no cluster, and so finds no kube-system either. */}}
-{{- if and (lookup "v1" "Namespace" "" "kube-system") (not (lookup "v1" "Secret" .Release.Namespace "crossplane-root-ca")) }}
-{{- fail (printf "Crossplane doesn't run in the namespace %s: give its namespace with --namespace, or leave crossplane.enabled out" .Release.Namespace) }}
-{{- end }}
-{{- /* A rollback across that change would leave a Provider that looks unused, and that owns the CRDs. */}}
-{{- if lookup "apps/v1" "Deployment" .Release.Namespace "provider-sakey" }}
-{{- fail "The provider already runs here without Crossplane. Uninstall that first, which keeps every key" }}
-{{- end }}
 {{- if and .Values.crossplane.function (contains "@" .Values.tag) }}
 {{- fail "A digest names one package, and crossplane.function needs two: give a plain tag" }}
 {{- end }}

@@ -69,6 +69,11 @@ async fn helm_installs_upgrades_and_uninstalls_it_and_no_key_changes() {
         assert_eq!(world.get(kept).await["metadata"]["deletionTimestamp"], Value::Null, "{kept}");
     }
 
+    for way in ["--set=crds=false", "--take-ownership"] {
+        let moved = helm.install(&chart, &[way, "--namespace=default"]).await.failure();
+        assert!(moved.contains("keyrings are in the namespace crossplane-system"), "{moved}");
+    }
+
     helm.install(&chart, &[EXTRAS]).await.success();
     start_the_deployment(&world).await;
     world.annotate(&key, "crossplane.io/reconcile-requested-at", "again").await;
@@ -78,6 +83,22 @@ async fn helm_installs_upgrades_and_uninstalls_it_and_no_key_changes() {
     assert_eq!(world.secret("billing-key").await.version(), secret.version());
     assert_eq!(world.google.writes().len(), 0);
     google_auth_login(&secret.bytes("privateKey")).await.success();
+}
+
+#[tokio::test]
+async fn it_moves_to_another_namespace_once_told_that_the_keyrings_have_moved() {
+    let (cluster, chart) = (Cluster::start_bare().await, in_repository("deploy/chart"));
+    let helm = Helm::of(&cluster);
+    helm.install(&chart, &[]).await.success();
+    helm.run(&["uninstall", "sakey"]).await.success();
+
+    let elsewhere = ["--namespace=default", "--take-ownership"];
+    let refusal = helm.install(&chart, &elsewhere).await.failure();
+    let advice = refusal.split_once("run: kubectl ").expect(&refusal).1.lines().next().unwrap();
+    cluster.kubectl(&Vec::from_iter(advice.split(' ')), b"").await.success();
+    helm.install(&chart, &elsewhere).await.success();
+    let back = helm.install(&chart, &["--take-ownership"]).await.failure();
+    assert!(back.contains("keyrings are in the namespace default"), "{back}");
 }
 
 /// By kind and name, without the labels and annotations that only Helm needs.
@@ -162,6 +183,7 @@ async fn a_mistake_in_the_values_is_refused() {
         ("args={--poll 5m}", "args"),
         ("args={--metrics-bind-address=:9090}", "Remove --metrics-bind-address"),
         ("crds=null", "crds"),
+        ("roles=null", "missing property 'roles'"),
     ] {
         let refusal = render(values).await.expect_err(values);
         assert!(

@@ -121,7 +121,8 @@ async fn the_chart_installs_the_package_and_uninstalling_it_leaves_every_key() {
     );
 
     // Forgetting the values in an upgrade would otherwise start a second provider.
-    helm.install(&chart, &[]).await.failure();
+    let alone = helm.install(&chart, &["--take-ownership", "--force-conflicts"]).await.failure();
+    assert!(alone.contains("Crossplane already runs the provider"), "{alone}");
     helm.run(&["uninstall", "sakey"]).await.success();
     for kept in [&provider, &key, &world.keyring().await.reference()] {
         assert_eq!(world.get(kept).await["metadata"]["deletionTimestamp"], Value::Null, "{kept}");
