@@ -78,6 +78,12 @@ async fn outside_gke_the_provider_ends_up_rotating_its_own_key_and_uninstalling_
 
     let keys = || [&admin, &billing].map(|account| world.google.key_ids(account));
     let before = keys();
+    // A pasted block carries on after an error, and must not delete what it failed to orphan.
+    let removal = commands("docs/upgrade.md", "Remove everything but the keys");
+    let refused = removal.replace("kubectl patch", "false");
+    run_script(&world, &folder, &format!("set +e\n{refused}true")).await;
+    assert_eq!(world.get(&own).await["metadata"]["deletionTimestamp"], Value::Null);
+
     let shown = follow(&world, &folder, "docs/upgrade.md", "Remove everything but the keys").await;
     assert_eq!(shown.lines().filter(|line| line.ends_with(" Active")).count(), 2, "{shown}");
     assert!(world.kube.find(&world.config()).await.is_none());
