@@ -45,8 +45,9 @@ def unpack_from_npm(prefix: Path, package: str, member: str) -> None:
     """Puts one file of a package under npm/. Nothing in the package is run."""
     folder = prefix / "npm"
     (folder / member).parent.mkdir(parents=True)
-    npm: list[str | Path] = [prefix / "bin/node", prefix / "bin/npm", "pack", "--silent", "--no-update-notifier"]
-    run(*npm, "--cache", cache_folder() / "downloads/npm", "--pack-destination", folder, package)
+    npm: list[str | Path] = [prefix / "bin/node", prefix / "bin/npm", "pack", "--loglevel=error"]
+    npm += ["--no-update-notifier", "--cache", cache_folder() / "downloads/npm"]
+    run(*npm, "--pack-destination", folder, package)
     with tarfile.open(next(folder.glob("*.tgz"))) as archive:
         content = archive.extractfile(member)
         if content is None:
