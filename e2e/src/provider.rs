@@ -133,7 +133,13 @@ impl Provider {
 
     /// The status, 0 if there was no reply, and the body.
     pub async fn get(&self, path: &str) -> (u16, String) {
-        match self.http.get(format!("http://{}{path}", self.address)).send().await {
+        match self
+            .http
+            .get(format!("http://{}{path}", self.address))
+            .timeout(crate::wait::PATIENCE)
+            .send()
+            .await
+        {
             Ok(reply) => (reply.status().as_u16(), reply.text().await.unwrap_or_default()),
             Err(error) => (0, error.to_string()),
         }

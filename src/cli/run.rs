@@ -16,6 +16,10 @@ const MAX_WORKERS: usize = 2;
 pub fn run(settings: Settings) -> ExitCode {
     let format = settings.log_format;
     start_logging(&settings);
+    // Each request to a slow store holds a connection. A container's usual 1,024 could leave none for a revocation.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files, so slow stores may delay other work: {error}");
+    }
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let outcome = runtime.map_err(controller::StartError::from).and_then(|runtime| {

@@ -16,6 +16,8 @@ struct Session {
 }
 
 static SESSION: LazyLock<Session> = LazyLock::new(|| {
+    // The proxies and emulators of all tests share this process, and need more than a shell's usual 1,024 open files.
+    rlimit::increase_nofile_limit(u64::MAX).expect("the limit on open files can be raised");
     let root = tempfile::Builder::new().prefix("sakey-lab-").tempdir().expect("a temporary folder").keep();
     let leader = after_we_end("true").spawn().expect("sh starts");
     let janitor = after_we_end(r#"kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#)

@@ -1,6 +1,7 @@
 //! The provider as its operator sees it: flags, probes, signals, and what `kubectl` shows.
 
-use e2e::host::scratch_dir;
+use e2e::host::programs::built;
+use e2e::host::{command, run, scratch_dir};
 use e2e::prelude::*;
 
 #[tokio::test]
@@ -48,6 +49,20 @@ async fn the_keyrings_namespace_can_come_from_the_environment() {
 
     assert_eq!(world.keyrings().await.len(), 1);
     assert!(!world.provider.log().contains("DEBUG"));
+}
+
+/// Sixteen stands for a container's usual 1,024, which requests to slow stores can use up.
+#[tokio::test]
+async fn a_low_soft_limit_on_open_files_does_not_stop_it() {
+    let wrapper = scratch_dir("limited").join("provider-sakey");
+    let script = format!("#!/bin/sh\nulimit -Sn 16\nexec '{}' \"$@\"\n", built("provider-sakey").display());
+    // A file that this process has open for writing can't be run, and other tests' children would keep it open.
+    let mut save = command("sh");
+    save.args(["-c", r#"cat >"$0" && chmod +x "$0""#]).arg(&wrapper);
+    run(save, script.as_bytes()).await.success();
+
+    let world = World::builder().provider(|launch| launch.binary(wrapper)).start().await;
+    world.ends_with_one_key(&world.apply_key("app", json!({})).await).await;
 }
 
 #[tokio::test]
